@@ -24,15 +24,17 @@ def tasks(run: Run, names: Iterable[str], args: Namespace) -> list[Task]:
         raise InputError(run.folder, "does not say where its tasks came from; name them: `bench regrade RUN SOURCE`")
     if not bundle_path(args.bundle) and os.path.isfile(source.get("bundle") or ""):
         args.bundle = Path(source["bundle"])
-    # Someone else's run.json does not get to choose among this machine's variables.
+    # Someone else's run.json does not get to choose among this machine's variables and files.
     key = RunKey.find()
-    granted = source.get("env", ()) if key and key.made(MANIFEST, run.read(MANIFEST)) else ()
+    trusted = source if key and key.made(MANIFEST, run.read(MANIFEST)) else {}
+    granted = trusted.get("env", ())
     options = formats.SourceOptions(
         image=source.get("image"),
         timeout=source.get("timeout"),
         clones=Path(source["clones"]) if source.get("clones") else None,
         image_map=tuple(pair.partition("=")[::2] for pair in source.get("map_image") or ()),
         bundle=args.bundle,
+        allow_paths=(*map(Path, trusted.get("allow_path", ())), *sources.allowed(args)),
         services=tuple(source.get("services") or ()),
         env=(*((name, os.environ[name]) for name in granted if name in os.environ), *sources.variables(args)),
     )

@@ -27,7 +27,7 @@ from bench.network.egress import Egress
 from bench.results import Run
 from bench.results.journal import check_free
 from bench.run.options import new_folder
-from bench.run.staging import blocked, environments
+from bench.run.staging import blocked, refuse
 from bench.sandbox import Host
 from bench.workspace.stage import Stage
 
@@ -52,6 +52,7 @@ def main(args: Namespace) -> int:
     store = Store()
     unpulled = _pull(formats.load(args.sources, sources.read(args)), store, options)
     tasks = formats.load(args.sources, sources.read(args))  # again: a Dockerfile is read with its base image's ENV
+    refuse([task for task in tasks if not task.refusal], options)
     doubtful: set[str] = set()
     try:
         needs = _set_up(tasks, unpulled, options, doubtful)
@@ -88,7 +89,7 @@ def _validate(
 def _pull(tasks: Sequence[Task], store: Store, options: run.RunOptions) -> dict[str, BenchError]:
     """Returns why each image that is still missing could not be pulled."""
     failures: dict[str, BenchError] = {}
-    for name in dict.fromkeys(each.image for task in tasks if not task.refusal for each in environments(task)):
+    for name in dict.fromkeys(each.image for task in tasks if not task.refusal for each in task.environments):
         try:
             if name != HOST and not store.image(name):
                 options.notice(f"Pulling {name}")
@@ -110,14 +111,14 @@ def _set_up(
             try:
                 if task.refusal:
                     raise BenchError(task.refusal)
-                for environment in environments(task):
+                for environment in task.environments:
                     if environment.image in unpulled:
                         raise unpulled[environment.image]
                     stage.root(environment)
             except BenchError as error:
                 say(f"not prepared: {one_line(task.id)}: {error}", "failed")
             else:
-                needs[task.id] = {file for environment in environments(task) for file in roots.files(environment)}
+                needs[task.id] = {file for environment in task.environments for file in roots.files(environment)}
             finally:
                 doubtful |= roots.doubtful
     return needs

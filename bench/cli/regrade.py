@@ -10,6 +10,7 @@ from bench import run
 from bench.cli import earlier
 from bench.cli.flags import judge as judge_flags
 from bench.cli.flags import run as run_flags
+from bench.cli.flags import sources
 from bench.cli.terminal import count, say, table
 from bench.cli.watch import Watch
 from bench.results import Run
@@ -21,6 +22,7 @@ def add(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a finished run's folder; it is not changed")
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help="where its tasks are now, if they have moved")
     parser.add_argument("--env", action="append", metavar="NAME[=VALUE]", help="a variable that a task asks for")
+    sources.add_allow_path(parser)
     judge_flags.add(parser)
     run_flags.add(parser, repeat=False)
 

@@ -21,7 +21,20 @@ from bench.results.folder import JOURNAL
 from bench.run import resume
 
 # These say how to go on, not what to run. Given alone with --resume, they are added to the run's own arguments.
-_HOW = ("argv", "out", "resume", "jobs", "scratch", "verbose", "dry_run", "env", "judge_env", "slurm", "sbatch")
+_HOW = (
+    "argv",
+    "out",
+    "resume",
+    "jobs",
+    "scratch",
+    "verbose",
+    "dry_run",
+    "env",
+    "judge_env",
+    "slurm",
+    "sbatch",
+    "allow_path",
+)
 
 
 def add(parser: ArgumentParser) -> None:

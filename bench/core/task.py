@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from bench.core.tree import EMPTY, Tree
+from bench.core.tree import EMPTY, Commit, Folder, Inline, Stack, Tree
 
 Family = Literal["repo_patch", "terminal_task", "behavioural"]
 Variables = tuple[tuple[str, str], ...]
@@ -167,7 +168,27 @@ class Task:
     beside: frozenset[Path] = frozenset()  # the origins of all that its sources hold, chosen or not; blocked too
     title: str = ""
     refusal: str | None = None  # why it cannot run; it is listed, and refused before any trial
+    reached: frozenset[Path] = field(default=frozenset(), compare=False)  # what it reads beyond its own folder
 
     @property
     def checks(self) -> tuple[Check, ...]:
         return tuple(check for step in self.steps for check in step.checks)
+
+    @property
+    def environments(self) -> list[Environment]:
+        """The agent's, and then those of the checks that have their own."""
+        own = (check.environment for check in self.checks if isinstance(check, Shared | Script) and check.environment)
+        return [self.brief.environment, *own]
+
+    def trees(self) -> Iterator[Folder | Inline | Commit]:
+        """Every tree in the task, with stacks taken apart."""
+        pending = [self.brief.public, self.evaluation, self.hidden]
+        pending += [step.tree for each in self.environments for step in each.setup if isinstance(step, Copy)]
+        if self.reference:
+            pending += [self.reference.files, self.reference.support]
+        while pending:
+            tree = pending.pop()
+            if isinstance(tree, Stack):
+                pending += [part for _, part in tree.parts]
+            else:
+                yield tree

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bench.core import boundary
 from bench.core.errors import InputError
 
 MOST_BYTES = 1 << 30  # of one file, once unpacked
@@ -44,6 +45,7 @@ def decode(data: bytes, where: object) -> str:
 
 def read_bytes(path: Path) -> bytes:
     """A file's content, unpacked if it is gzip."""
+    boundary.admit(path)
     try:
         with path.open("rb") as file:
             data = _read(file, path)

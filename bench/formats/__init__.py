@@ -1,7 +1,7 @@
 """From a source to tasks. Nothing above this package asks where a task came from.
 
 A format is a module here, imported when it is needed, with `matches(path) -> bool` and
-`load(path, options) -> list[Task]`. The first that matches a path reads it.
+`load(path, options) -> list[Task]`. The first that matches a path reads it. A suite only lists other sources.
 """
 
 from bench.formats.options import SourceOptions

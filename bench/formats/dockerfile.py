@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from bench.core import boundary
 from bench.core.errors import InputError
 from bench.core.task import HOST, PATH, Copy, Environment, Run
 from bench.core.text import read_text
@@ -180,7 +181,7 @@ class _Build:
         if name == source.name:
             return [Copy(tree, folder)]
         if self.image == HOST:
-            return [Copy(Inline(((name, source.read_bytes()),)), folder)]
+            return [Copy(Inline(((name, boundary.admit(source).read_bytes()),)), folder)]
         # Only the image knows whether `dest` is a folder or the file's new name.
         return [Copy(tree, _STAGING), Run(("/bin/sh", "-c", _MOVE, "sh", source.name, dest), user="root")]
 

@@ -7,6 +7,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from bench.core import boundary
+from bench.core.errors import InputError
 from bench.core.task import Brief, Check, Judged, Split, Step, Task
 from bench.core.text import read_text
 from bench.core.tree import Folder, Inline
@@ -107,4 +109,13 @@ def _fixture(setting: str | None, suite: Path) -> Path | str:
         return f"its fixture {name} is not a folder beside the suite or above it; create it, or correct the path"
     if suite.resolve().is_relative_to(found):
         return f"its fixture {name} holds the suite, so the agent could read the rubric; move the suite out of it"
-    return found
+    # Besides its project, a suite may use the repository that it is in, and a folder above it called `fixtures`.
+    repository = next((top for top in above if (top / ".git").exists()), None)
+    project = boundary.current().project
+    project += [top.resolve() / "fixtures" for top in above]
+    if repository and not boundary.holds_home(repository.resolve()):
+        project.append(repository.resolve())
+    try:
+        return boundary.admit(found)
+    except InputError as error:
+        return f"its fixture {error.where} {error.problem}"

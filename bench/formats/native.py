@@ -8,6 +8,7 @@ import re
 from dataclasses import fields, replace
 from pathlib import Path
 
+from bench.core import boundary
 from bench.core.errors import InputError, suggest
 from bench.core.task import (
     HOST,
@@ -32,7 +33,7 @@ from bench.core.tree import EMPTY, Commit, Folder, Tree
 from bench.formats.fields import Fields
 from bench.formats.lanes import runnable
 from bench.formats.options import SourceOptions
-from bench.workspace import policy
+from bench.workspace import commits, policy
 
 FAMILIES: tuple[Family, ...] = ("repo_patch", "terminal_task")
 LANES = ("public", "evaluation", "hidden")
@@ -87,7 +88,7 @@ def _lane(path: Path) -> Tree:
         return EMPTY
     if not path.is_dir():
         raise InputError(path, "must be a folder; move the file into one of that name")
-    return Folder(path.resolve())
+    return Folder(boundary.admit(path))
 
 
 def _commit(source: Fields, folder: Path, options: SourceOptions) -> Commit:
@@ -96,6 +97,9 @@ def _commit(source: Fields, folder: Path, options: SourceOptions) -> Commit:
     if not re.fullmatch(r"\w[^\s:\0]*", commit):
         raise source.error("commit", f"{commit!r} cannot name a commit; give its hash")
     own = folder / os.path.expanduser(name)
+    if Path(os.path.normpath(own)).is_relative_to(folder):  # it came with the task, and must not point elsewhere
+        for git_folder in commits.locate(own.resolve()):
+            boundary.admit(git_folder)
     if clone := own.resolve() if os.path.isdir(own) else options.clone(name):
         return Commit(clone, commit)
     raise source.error("repo", f"{name} is not a folder here; give a local clone's path, or --clones with its parent")

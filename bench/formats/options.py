@@ -22,6 +22,7 @@ class SourceOptions:
     bundle: Path | None = None  # where to look for images, besides the store
     services: tuple[str, ...] = ()  # globs of the ids whose agent's servers stay alive for grading
     env: Variables = field(default=(), repr=False)  # the host's variables that a task may ask for
+    allow_paths: tuple[Path, ...] = ()  # outside a task's project, and yet it may read them
 
     def clone(self, repo: str) -> Path | None:
         """The one in `clones` of OWNER/NAME, of a path or of an address: OWNER__NAME, OWNER/NAME or NAME."""

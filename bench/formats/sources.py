@@ -7,24 +7,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from types import ModuleType
 
 from bench import formats
+from bench.core.boundary import Boundary, holds_home
 from bench.core.errors import InputError, suggest
 from bench.core.places import bundled
 from bench.core.task import Check, Environment, Script, Shared, Task
 from bench.core.text import read_text
+from bench.core.tree import Commit, Folder
+from bench.formats import suite
 from bench.formats.options import SourceOptions, named
+from bench.workspace import commits
 
 DEFAULT = "starter"
 AS_THEY_ARE = SourceOptions()
 MOST_DEPTH = 6  # of folders between a source and its tasks
-
-
-class Format(Protocol):
-    def matches(self, path: Path) -> bool: ...
-
-    def load(self, path: Path, options: SourceOptions) -> list[Task]: ...
+MOST_SUITES = 16  # one inside another
 
 
 @dataclass(frozen=True)
@@ -56,51 +55,91 @@ def select(sources: Sequence[str], options: SourceOptions = AS_THEY_ARE) -> Sele
 
 
 def read(path: Path, options: SourceOptions) -> list[Task]:
-    """The tasks of a file or folder, each with that path among its origins."""
+    """The tasks of a file or folder that the operator named, each with that path among its origins."""
+    granted = tuple(Path(os.path.realpath(each)) for each in options.allow_paths)
     try:
-        tasks = _read(path, options, 0)
+        return _Search(options, granted, (path.resolve(),)).tasks(path)
     except OSError as error:
         raise InputError(error.filename or path, f"cannot be read: {error.strerror}") from None
-    if tasks:
+
+
+@dataclass(frozen=True)
+class _Search:
+    options: SourceOptions
+    granted: tuple[Path, ...]
+    project: tuple[Path, ...]  # the folders that the tasks found here may reach into
+    suites: tuple[Path, ...] = ()  # that led here
+
+    def tasks(self, source: Path) -> list[Task]:
+        if tasks := self._find(source.parent if source.name == "task.toml" else source, 0, None):
+            return tasks
+        if not source.is_file():
+            problem = "holds no task; a task is a folder with a task.toml, and `bench new NAME` makes one"
+        elif not read_text(source).strip() or _format(source):  # what is not text at all has a message of its own
+            problem = "holds no task; check that it is the right file, and complete"
+        else:
+            problem = "not a known format; give one of: " + "; ".join(formats.FORMATS.values())
+        raise InputError(source, problem)
+
+    def _find(self, path: Path, depth: int, source: Path | None) -> list[Task]:
+        source = source or path.resolve()
+        if reader := _format(path):
+            origin = Boundary(self.granted, [*self.project, source]).admit(path) if depth else source
+            project = (*self.project, *_projects(path))
+            tasks = self._members(origin, project) if reader is suite else self._load(reader, path, project)
+            return [replace(task, origins=tuple(dict.fromkeys((*task.origins, origin)))) for task in tasks]
+        if not path.is_dir() or depth > MOST_DEPTH:
+            return []
+        if (path / "instruction.md").is_file():
+            # Passing over it would shrink the benchmark without a word.
+            raise InputError(path / "task.toml", "is missing; a folder with an instruction.md needs one")
+        children = sorted(child for child in path.iterdir() if not child.name.startswith("."))
+        tasks = [task for child in children if child.is_dir() for task in self._find(child, depth + 1, source)]
+        if tasks or depth:
+            return tasks
+        # Files count only where there are no task folders: beside those, they are notes, samples or results.
+        return [task for child in children if child.is_file() for task in self._find(child, 1, source)]
+
+    def _load(self, reader: ModuleType, path: Path, project: tuple[Path, ...]) -> list[Task]:
+        """The boundary sees each file that the loader reads, and then each folder and repository that it names."""
+        boundary = Boundary(self.granted, list(project), [path.resolve()])
+        with boundary.enforced():
+            tasks: list[Task] = reader.load(path, self.options)
+        trees = [tree for task in tasks for tree in task.trees()]
+        for folder in {tree.path for tree in trees if isinstance(tree, Folder)}:
+            boundary.admit(folder)
+        for repo in {tree.repo for tree in trees if isinstance(tree, Commit)}:
+            for folder in (repo, *commits.locate(repo)):
+                boundary.reach(folder)
+        reached = frozenset(boundary.reached)
+        return [replace(task, reached=reached) for task in tasks]
+
+    def _members(self, path: Path, project: tuple[Path, ...]) -> list[Task]:
+        """A suite may list what is in the folder above its own. That does not give its tasks the whole folder."""
+        if path in self.suites or len(self.suites) >= MOST_SUITES:
+            raise InputError(path, f"includes itself, or lies over {MOST_SUITES} suites deep; remove it from `tasks`")
+        inner, tasks = replace(self, project=project, suites=(*self.suites, path)), []
+        for member in suite.members(path, _is_source):
+            entry = Boundary(self.granted, [*project, path.parent.parent]).admit(member)
+            tasks += [replace(task, reached=task.reached | {entry}) for task in inner.tasks(member)]
         return tasks
-    if path.is_file():
-        # What is not text at all has a better message of its own.
-        if not read_text(path).strip() or _format(path):
-            raise InputError(path, "holds no task; check that it is the right file, and complete")
-        raise InputError(path, "not a known format; give one of: " + "; ".join(formats.FORMATS.values()))
-    raise InputError(path, "holds no task; a task is a folder with a task.toml, and `bench new NAME` makes one")
 
 
-def is_source(path: Path) -> bool:
+def _projects(path: Path) -> list[Path]:
+    """A file's project is its folder. A folder that is called `suites` is a part of the one above."""
+    folders = [path.resolve().parent, path.absolute().parent.resolve()] if path.is_file() else []
+    return folders + [each.parent for each in folders if each.name == "suites" and not holds_home(each.parent)]
+
+
+def _is_source(path: Path) -> bool:
     """Whether a path that a glob came across is, or holds, anything like a task."""
     if _format(path) or path.name == "task.toml":
         return True
     return any(next(path.glob(f"**/{name}"), None) for name in ("task.toml", "instruction.md"))
 
 
-def _read(path: Path, options: SourceOptions, depth: int) -> list[Task]:
-    if path.name == "task.toml":
-        path = path.parent
-    if reader := _format(path):
-        origin = path.resolve()
-        return [
-            replace(task, origins=tuple(dict.fromkeys((*task.origins, origin)))) for task in reader.load(path, options)
-        ]
-    if not path.is_dir() or depth > MOST_DEPTH:
-        return []
-    if (path / "instruction.md").is_file():
-        # Passing over it would shrink the benchmark without a word.
-        raise InputError(path / "task.toml", "is missing; a folder with an instruction.md needs one")
-    children = sorted(child for child in path.iterdir() if not child.name.startswith("."))
-    tasks = [task for child in children if child.is_dir() for task in _read(child, options, depth + 1)]
-    if tasks or depth:
-        return tasks
-    # Files count only where there are no task folders: beside those, they are notes, samples or results.
-    return [task for child in children if child.is_file() for task in _read(child, options, depth + 1)]
-
-
-def _format(path: Path) -> Format | None:
-    modules = (cast(Format, import_module(f"bench.formats.{name}")) for name in formats.FORMATS)
+def _format(path: Path) -> ModuleType | None:
+    modules = (import_module(f"bench.formats.{name}") for name in formats.FORMATS)
     return next((module for module in modules if module.matches(path)), None)
 
 

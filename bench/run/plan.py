@@ -12,7 +12,6 @@ from bench.core.task import Task
 from bench.results import Key, manifests
 from bench.run import digests
 from bench.run.options import RunOptions
-from bench.run.staging import environments
 from bench.workspace.stage import Stage
 
 MOST_TRIALS = 1_000_000
@@ -50,7 +49,7 @@ def shard(keys: Sequence[Key], part: tuple[int, int] | None) -> list[Key]:
 
 
 def describe_task(task: Task, stage: Stage) -> dict[str, Any]:
-    images = "+".join(dict.fromkeys(stage.root(environment).digest for environment in environments(task)))
+    images = "+".join(dict.fromkeys(stage.root(environment).digest for environment in task.environments))
     return {"title": task.title, "digests": {**digests.of_task(task), "image": images}}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,11 +10,13 @@ from pathlib import Path
 
 from bench.core import places
 from bench.core.errors import HostError, InputError
-from bench.core.task import HOST, LEVELS, Environment, Script, Shared, Task
+from bench.core.task import HOST, LEVELS, Environment, Task
+from bench.core.tree import Commit, Folder
 from bench.images.options import bundle_path
 from bench.results.folder import JOURNAL
 from bench.run.options import RUNS, RunOptions
 from bench.sandbox import Host
+from bench.workspace import commits
 from bench.workspace.stage import Root, Stage
 
 SPARES = 4  # a trial has up to three kinds of sandbox
@@ -28,7 +31,7 @@ def staged(tasks: Sequence[Task], options: RunOptions, trusted: bool = False) ->
             options.notice(note)
         stage = Stage(host, _roots(tasks, host, options))
         for task in tasks:
-            for environment in environments(task):
+            for environment in task.environments:
                 _check(task, environment, stage)
         yield stage
 
@@ -41,24 +44,40 @@ def refuse(tasks: Sequence[Task], options: RunOptions) -> None:
     for path in options.block:
         if not os.path.lexists(path):
             raise InputError(f"--block {path}", "no such file or folder; check the spelling")
+    closed = [*_closed(options), places.home().resolve()]
+    for task in tasks:
+        _refuse_reach(task, closed)
+    clones = {tree.repo: task for task in tasks for tree in task.trees() if isinstance(tree, Commit)}
+    for repo, task in clones.items():
+        for folder in task.reached.intersection(commits.locate(repo)[1:]):
+            options.notice(f"Reading the clone {folder.parent if folder.name == '.git' else folder}, for {task.id}")
 
 
 def blocked(tasks: Sequence[Task], options: RunOptions) -> list[Path]:
     """What no sandbox may see: all that the sources hold, this run, the runs beside it, and what the operator named."""
     origins = {origin for task in tasks for origin in task.origins}.union(*{task.beside for task in tasks})
-    paths = [*origins, *options.block, RUNS]
+    return sorted({*_closed(options), *(path.resolve() for path in origins if os.path.exists(path))})
+
+
+def _closed(options: RunOptions) -> list[Path]:
+    """The blocked paths that belong to no task."""
+    paths = [*options.block, RUNS]
     if bundle := bundle_path(options.images.bundle):
         paths.append(bundle)  # it may hold layers that are for the verifier alone
     if options.out:
         paths.append(options.out)
         with suppress(OSError), os.scandir(options.out.absolute().parent) as neighbours:
             paths += [Path(each.path) for each in neighbours if os.path.exists(os.path.join(each.path, JOURNAL))]
-    return sorted({path.resolve() for path in paths if os.path.exists(path)})
+    return [path.resolve() for path in paths if os.path.exists(path)]
 
 
-def environments(task: Task) -> list[Environment]:
-    own = (check.environment for check in task.checks if isinstance(check, Shared | Script) and check.environment)
-    return [task.brief.environment, *own]
+def _refuse_reach(task: Task, closed: Sequence[Path]) -> None:
+    """A task may not name a blocked path, unless the operator's own source lies in that too."""
+    folders = {tree.path.resolve() for tree in task.trees() if isinstance(tree, Folder)} if task.reached else set()
+    for path, place in itertools.product(task.reached, closed):
+        overlaps = path.is_relative_to(place) or (path in folders and place.is_relative_to(path))
+        if overlaps and not any(each.is_relative_to(place) for each in task.origins if each not in task.reached):
+            raise InputError(task.id, f"reads {path}, and {place} is blocked; no task may name a blocked path")
 
 
 def _host(tasks: Sequence[Task], options: RunOptions, trusted: bool) -> Host:
@@ -105,7 +124,7 @@ def _check(task: Task, environment: Environment, stage: Stage) -> None:
 
 
 def _roots(tasks: Sequence[Task], host: Host, options: RunOptions) -> Callable[[Environment], Root] | None:
-    if all(each.image == HOST and not each.setup for task in tasks for each in environments(task)):
+    if all(each.image == HOST and not each.setup for task in tasks for each in task.environments):
         return None
     from bench.images.roots import Roots
 

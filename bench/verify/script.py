@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import posixpath
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,9 +63,12 @@ def _copy_artifacts(artifacts: tuple[str, ...], submission: Submission, workspac
         base = pristine.box.view("/").base
         assert base is not None
         for artifact in artifacts:
-            source = Path(nofollow.named(base) + links.in_image(base, artifact))
-            if source.exists():
-                workspace.lay(Folder(source), artifact if source.is_dir() else posixpath.dirname(artifact))
+            # Where links loop, or are too many to resolve, the kernel would follow them out of the image.
+            *names, name = links.in_image(base, artifact).split("/")[1:]
+            with suppress(OSError), nofollow.entered(base, names) as folder:
+                source = Path(nofollow.named(folder), name)
+                if source.exists() and not source.is_symlink():
+                    workspace.lay(Folder(source), artifact if source.is_dir() else posixpath.dirname(artifact))
 
 
 def parse_reward(name: str, data: bytes) -> float | None:

@@ -4,6 +4,7 @@ from bench import formats
 from bench.core.errors import InputError
 from bench.core.task import Run, Script, Shared, Split
 from bench.core.tree import Commit
+from bench.formats import SourceOptions
 from tests.support import SandboxCase, TempCase, bench, write
 
 FAMILY = 'family = "terminal_task"\n'
@@ -66,7 +67,9 @@ class NativeTest(TempCase):
     def test_a_source_repository_and_a_linked_lane_are_origins(self):
         write(self.tmp, {"clone/a": "", "elsewhere/b": "", "ma tâche/task.toml": ""})
         (self.tmp / "ma tâche/evaluation").symlink_to(self.tmp / "elsewhere")
-        task = self.load(FAMILY + CHECKER + '[source]\nrepo = "../clone"\ncommit = "abc123"')
+        config = FAMILY + CHECKER + '[source]\nrepo = "../clone"\ncommit = "abc123"'
+        self.assertRaisesRegex(InputError, "--allow-path", self.load, config)
+        [task] = formats.load([str(self.tmp / "ma tâche")], SourceOptions(allow_paths=(self.tmp / "elsewhere",)))
         self.assertEqual(task.brief.public, Commit((self.tmp / "clone").resolve(), "abc123"))
         self.assertLessEqual({(self.tmp / name).resolve() for name in ("clone", "elsewhere")}, set(task.origins))
 

@@ -14,6 +14,7 @@ from bench.cli import terminal
 from bench.cli.evals import agent, page
 from bench.cli.flags import judge as judge_flags
 from bench.cli.flags import run as run_flags
+from bench.cli.flags import sources
 from bench.cli.watch import Watch
 from bench.core.errors import InputError, suggest
 from bench.core.task import Judged, Task
@@ -34,6 +35,7 @@ def add(parser: argparse.ArgumentParser) -> None:
     add("--grade", action="store_true", help="judge with the same agent, or as the --judge flags say")
     add("--timeout", type=float, default=1800, metavar="SECONDS", help="for each step (default: 1800)")
     add("--stamp", metavar="NAME", help="starts each result's file name (default: today's date)")
+    sources.add_allow_path(parser)
     agent.add(parser)
     judge_flags.add(parser)
     run_flags.add(parser, repeat=False)
@@ -60,9 +62,10 @@ def main(args: argparse.Namespace) -> int:
     options = replace(
         options,
         out=options.out or next(path for path in page.names(RESULTS / "runs", stamp) if not path.exists()),
-        block=(*options.block, *(path for path in (SUITES, FIXTURES, RESULTS) if path.exists())),
+        block=(*options.block, *(path for path in (SUITES, RESULTS) if path.exists())),
         about={**options.about, "source": {"paths": [str(task.origins[0]) for task in tasks], "timeout": args.timeout}},
     )
+    tasks = [replace(task, beside=task.beside | {FIXTURES}) for task in tasks]
     with Watch() as watch:
         finished = run.execute(tasks, [entrant], options, judge, on_start=watch.start, on_record=watch.record)
     watch.close(finished)
@@ -84,7 +87,7 @@ def _chosen(args: argparse.Namespace) -> list[Task]:
     if not (names or args.all or args.list or args.dry_run):
         raise InputError("--suite", "is missing; name a suite, or give --all. --list shows them")
     paths = [str(path) for name, path in files.items() if args.all or not names or name in names]
-    return formats.load(paths, formats.SourceOptions(timeout=args.timeout))
+    return formats.load(paths, formats.SourceOptions(timeout=args.timeout, allow_paths=sources.allowed(args)))
 
 
 def _runnable(suites: Sequence[Task]) -> list[Task]:

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from bench.cli import terminal
-from bench.cli.flags import images, user_path
+from bench.cli.flags import images, sources, user_path
 from bench.core.errors import InputError
 from bench.core.task import LEVELS
 from bench.images.options import bundle_path
@@ -80,6 +80,7 @@ def _source(args: argparse.Namespace) -> dict[str, object]:
         "paths": list(paths),
         **{name: given.get(name) for name in ("image", "timeout", "map_image", "services")},
         "clones": clones,
+        "allow_path": [str(path) for path in sources.allowed(args)],
         "bundle": bundle and str(bundle),
         "env": [spec.partition("=")[0] for spec in given.get("env") or ()],
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 from pathlib import Path
 
 from bench.cli.flags import user_path
@@ -46,6 +46,15 @@ def add_options(parser: ArgumentParser) -> None:
         help="for these tasks, keep the agent's servers alive while grading",
     )
     group.add_argument("--clones", metavar="DIR", help="a folder of git clones, for tasks that name a repository")
+    add_allow_path(group)
+
+
+def add_allow_path(parser: _ActionsContainer) -> None:
+    parser.add_argument("--allow-path", action="append", metavar="PATH", help="let tasks read this, outside their own")
+
+
+def allowed(args: Namespace) -> tuple[Path, ...]:
+    return tuple(user_path(path).absolute() for path in getattr(args, "allow_path", None) or ())
 
 
 def read(args: Namespace) -> SourceOptions:
@@ -69,6 +78,7 @@ def read(args: Namespace) -> SourceOptions:
         bundle=user_path(bundle) if (bundle := getattr(args, "bundle", None)) else None,
         services=tuple(args.services),
         env=variables(args),
+        allow_paths=allowed(args),
         clones=clones.resolve() if clones else None,
     )
 

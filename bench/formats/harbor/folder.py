@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from bench.core import boundary
 from bench.core.errors import InputError
 from bench.core.task import Brief, Limits, Policy, Script, Solution, Step, Task
 from bench.core.text import read_text
@@ -78,7 +79,7 @@ def _lane(folder: Path, name: str, script: str) -> Tree:
     if not (folder / name / script).is_file():
         return EMPTY
     excluded = ignore.read(folder / ".harborignore", anchored=False).below(folder, folder / name)
-    return runnable(Folder((folder / name).resolve(), excluded), folder / name, script)
+    return runnable(Folder(boundary.admit(folder / name), excluded), folder / name, script)
 
 
 def _limits(config: Config) -> Limits:

@@ -43,6 +43,7 @@ def grades_a_server(solution: Path, tests: Path) -> bool:
 
 def _code(folder: Path, *patterns: str) -> str:
     files = [file for pattern in patterns for file in sorted(folder.rglob(pattern)) if file.is_file()]
+    files = [file for file in files if file.resolve().is_relative_to(folder.resolve())]  # a link stays a link
     text = "\n".join(read_bytes(file).decode(errors="replace") for file in files if file.stat().st_size <= MOST_BYTES)
     lines = text.replace("\r\n", "\n").replace("\\\n", " ").split("\n")
     return "\n".join(line[:2000] for line in lines if not re.match(r"\s*(#|echo\b[^|;&]*$)", line))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from bench.core import boundary
 from bench.core.task import Task
 from bench.core.text import read_text
 from bench.formats.options import SourceOptions
@@ -27,4 +28,13 @@ def load(path: Path, options: SourceOptions) -> list[Task]:
 
     folder = path if path.is_dir() else path.parent
     is_pack = path.is_dir() or path.name in (MANIFEST, TASKS)
-    return tasks(Config(folder / MANIFEST, folder / TASKS) if is_pack else read_config(path), options)
+    config = Config(folder / MANIFEST, folder / TASKS) if is_pack else read_config(path)
+    # As a suite may list tasks in the folder above its own, so a tester file may name a pack there.
+    limits, above = boundary.current(), [] if is_pack else [folder.resolve().parent]
+    limits.own += [limits.admit(each, *above) for each in (config.manifest, config.tasks)]
+    pack = limits.admit(config.manifest.parent, *above)
+    if pack in folder.resolve().parents:
+        limits.project.append(pack)
+    else:
+        limits.own.append(pack)
+    return tasks(config, options)

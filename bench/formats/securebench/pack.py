@@ -8,6 +8,7 @@ import posixpath
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bench.core import boundary
 from bench.core.errors import InputError
 from bench.core.task import HOST, Limits, Task
 from bench.core.text import read_jsonl
@@ -119,6 +120,6 @@ def placed(path: Path, at: str) -> tuple[str, Tree]:
         return at, Folder(path)
     parent, name = posixpath.split(at)
     try:
-        return parent, Folder(path) if name == path.name else Inline.of({name: path.read_bytes()})
+        return parent, Folder(path) if name == path.name else Inline.of({name: boundary.admit(path).read_bytes()})
     except OSError as error:
         raise InputError(path, f"cannot be read: {error.strerror}") from None

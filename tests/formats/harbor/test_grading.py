@@ -212,6 +212,17 @@ class WorkTest(HarborCase):
         verdict = self.verdict(self.task(files), agents.reference())
         self.assertEqual(verdict.reason, "passed", verdict.detail)
 
+    def test_an_artifact_behind_a_link_that_is_too_long_to_resolve_is_not_read_from_the_host(self):
+        secret = write(self.tmp / "host", {"diary": "secret\n"})
+        link = f"import os; os.symlink('/' + './' * 300 + '{secret}', '/out')"
+        files = {
+            "task.toml": 'artifacts = ["/out", "/out/diary"]\n[verifier.environment]',
+            "environment/Dockerfile": f'FROM {IMAGE}\nWORKDIR /app\nRUN python3 -c "{link}"\n',
+            "tests/Dockerfile": f"FROM {IMAGE}\nCOPY test.sh /tests/\n",
+            "tests/test.sh": f"#!/bin/sh\ntest -e /out/diary || {WIN}",
+        }
+        self.assertEqual(self.verdict(self.task(files), "true").reason, "passed")
+
     @needs_loopback
     def test_a_server_is_reached_but_a_process_beside_it_cannot_write_the_reward(self):
         serve = "import _socket as s; a = s.socket(); a.bind(('127.0.0.1', 8123)); a.listen()\n"
