@@ -15,6 +15,7 @@ from bench.agents.model import BASH, STEPS, ModelAgent
 from bench.agents.prices import price_of
 from bench.agents.program import Program
 from bench.agents.settings import ModelOptions
+from bench.core import identity
 from bench.core.candidate import Ending
 from bench.core.errors import InputError, named
 from bench.core.task import Task
@@ -90,7 +91,12 @@ class Access:
     def _described(self, entrant: Entrant) -> Entrant:
         defaults = vars(ModelOptions())
         chosen = {name: value for name in _RECORDED if (value := getattr(self.options, name)) != defaults[name]}
-        config = entrant.config | self.endpoint.config | chosen | ({"price": vars(self.price)} if self.price else {})
+        config = (
+            entrant.config
+            | self.endpoint.config
+            | chosen
+            | ({"price": identity.fields(self.price)} if self.price else {})
+        )
         return replace(entrant, config=config, secrets=(*entrant.secrets, self.endpoint.key))
 
 

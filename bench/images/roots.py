@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from bench.core import identity
 from bench.core.errors import InputError
 from bench.core.task import HOST, PATH, WORKSPACE, Copy, Environment, Run, Variables
 from bench.images import accounts, cache
@@ -90,9 +91,7 @@ class Roots:
         )
 
     def _step(self, name: str, image: Image, workdir: str, step: Run | Copy) -> tuple[str, Built]:
-        """The key covers all that the step starts from, so tasks share their layers for as long as they agree."""
-        what = (trees.digest(step.tree), step.dest) if isinstance(step, Copy) else vars(step)
-        key = fingerprint(image.digest, what, (_host_system(), workdir) if name == HOST else None)
+        key = layer_key(name, image, workdir, step)
         built, online = self.store.built(key), isinstance(step, Run) and step.online
         networked = bool(self._options.hosts or self._options.private_hosts)
         granted = self._options.preparing and networked
@@ -132,6 +131,13 @@ class Roots:
         staged.fill(lambda folder: folder.add(_SUPPLIED))
         (staged.path / "tmp").chmod(0o1777)
         return staged
+
+
+def layer_key(name: str, image: Image, workdir: str, step: Run | Copy) -> str:
+    """It covers all that the step starts from, so tasks share their layers for as long as they agree."""
+    fields = identity.fields(step)
+    what = [trees.digest(fields.pop("tree")), *fields.values()] if isinstance(step, Copy) else fields
+    return fingerprint(image.digest, what, (_host_system(), workdir) if name == HOST else None)
 
 
 def _anchored(step: Run | Copy, image: Image, workdir: str) -> Run | Copy:

@@ -10,6 +10,7 @@ from typing import Any
 
 from bench import __version__
 from bench.agents import Entrant
+from bench.core import identity
 from bench.core.errors import InputError
 from bench.core.task import Judged, Task
 from bench.core.tree import Tree
@@ -59,5 +60,5 @@ def _plain(value: object) -> object:
     if isinstance(value, bytes):
         return files.sha256(value)
     if is_dataclass(value):
-        return [type(value).__name__, vars(value)]
+        return [identity.name(value), identity.fields(value)]
     raise TypeError(f"no digest for {type(value).__name__}")
