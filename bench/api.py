@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
-from bench import formats, trial
-from bench.agents import AgentOptions, entrants
-from bench.agents.judges import JudgeOptions, judge
-from bench.agents.solution import Applier
-from bench.core.errors import BenchError, Fault, InputError, suggest
+from bench import formats
+from bench.agents import load_agents
+from bench.agents.judges import judge
+from bench.agents.solution import apply_solution
+from bench.core.closing import Closing
+from bench.core.errors import BenchError, InputError, suggest
 from bench.core.judge import Judge
+from bench.core.options import AgentOptions, JudgeOptions, RunOptions, SourceOptions
 from bench.core.task import Solution, Task
 from bench.core.tree import Inline
 from bench.core.verdict import Verdict
-from bench.formats import SourceOptions
 from bench.results import Record, Run
-from bench.run import RunOptions, execute, staged
-from bench.workspace.blobs import Blobs
+from bench.run import execute
+from bench.runtime import Runtime
 
 __all__ = [
     "AgentOptions",
@@ -54,16 +53,15 @@ def run(
     on_record: Callable[[Record], None] | None = None,
 ) -> Run:
     """Run the agents on the tasks, and write a run's folder. Prints nothing."""
-    return execute(tasks, entrants(agents or AgentOptions()), options or RunOptions(), judge, on_record)
+    return execute(tasks, load_agents(agents or AgentOptions()), options or RunOptions(), judge, on_record)
 
 
-class Scorer:
+class Scorer(Closing):
     """Keeps sandboxes ready for these tasks, and records nothing. Threads can share one."""
 
     def __init__(self, tasks: Sequence[Task], options: RunOptions | None = None, judge: Judge | None = None) -> None:
-        self._tasks, self._judge = {task.id: task for task in tasks}, judge
-        self._resources = ExitStack()
-        self._stage = self._resources.enter_context(staged(tasks, options or RunOptions()))
+        self._tasks = {task.id: task for task in tasks}
+        self._runtime = Runtime.open(tasks, options or RunOptions(), judge)
 
     def score(
         self,
@@ -77,28 +75,15 @@ class Scorer:
         name = task if isinstance(task, str) else task.id
         if name not in self._tasks:
             raise InputError(name, f"is not one of this Scorer's tasks; {suggest(name, self._tasks)}")
-        task, stage = self._tasks[name], self._stage
         # The names may be a model's. A bad one is its failure, and must not end a training loop.
         if not _fit_together(files or {}):
             return Verdict.of("apply_failed", "none", "a file's path leads out of the workspace, or through another")
         contents = {path: _bytes(content) for path, content in (files or {}).items()}
         solution = Solution(Inline.of(contents), _bytes(patch) if patch else None, answer=answer, lenient=True)
-        with tempfile.TemporaryDirectory(dir=stage.host.scratch) as folder:
-            blobs = Blobs(Path(folder))
-            try:
-                with trial.produce(task, Applier(solution, task, stage), stage, blobs) as (candidate, live):
-                    return trial.grade(task, candidate, stage, blobs, self._judge, live)
-            except Fault as fault:
-                return Verdict.of(fault.reason, "none", fault.detail)
+        return self._runtime.start(self._tasks[name]).complete(lambda trial: apply_solution(solution, trial))
 
     def close(self) -> None:
-        self._resources.close()
-
-    def __enter__(self) -> Scorer:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._runtime.close()
 
 
 def score(

@@ -1,104 +1,342 @@
-"""One trial: an agent produces a candidate, and fresh sandboxes grade it."""
+"""One attempt at one task. The trial owns the sandbox, the deadline and the network; its caller does the work.
+
+The caller runs commands and submits, once for each step of the task, and then grades. An agent is such a caller, and so
+are `bench shell`, the audit and a training loop.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from bench.agents.agent import Agent, handed_in
-from bench.core.candidate import Candidate, Ending, Work
-from bench.core.errors import Fault
-from bench.core.judge import Judge
-from bench.core.task import Task
+from bench.core.candidate import Candidate, Change, Ending, Work
+from bench.core.closing import Closing
+from bench.core.deadline import Deadline
+from bench.core.errors import BenchError, Fault
+from bench.core.task import Step, Task
 from bench.core.trace import Trace
+from bench.core.tree import Stack, Tree
 from bench.core.verdict import REASONS, Verdict, combine, weakest
-from bench.sandbox import Box
-from bench.verify import Submission, assurance, verify
+from bench.permissions import Permissions
+from bench.sandbox import Result, Sandbox
+from bench.verify import assurance, verify
+from bench.verify.submission import Submission
 from bench.workspace import policy
 from bench.workspace.blobs import Blobs
-from bench.workspace.stage import Stage, Workspace
+from bench.workspace.factory import WorkspaceFactory
+from bench.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from bench.network.relay import Relay
+
+BASH = 'exec "$(command -v bash || echo sh)" "$0"'
+MAX_RELAY_WAIT = 1800  # seconds; a program that can make its provider fail must not live for ever by that
 _VAGUE = ("check_failed", "tests_failed", "tests_missing", "low_reward", "no_reward", "apply_failed", "capture_refused")
 
 
-@contextmanager
-def produce(task: Task, agent: Agent, stage: Stage, blobs: Blobs) -> Iterator[tuple[Candidate, Box | None]]:
-    """Run each step in a new sandbox. The last one stays alive only if the task grades its servers."""
-    if work := handed_in(agent, task, stage, blobs):
-        yield Candidate((work,)), None
-        return
-    steps: list[Work] = []
-    with ExitStack() as current:
-        for step in task.steps:
-            current.close()
-            workspace = current.enter_context(stage.open(task.brief, mounts=agent.mounts))
-            serving = task.services is not None and len(steps) + 1 == len(task.steps)
-            trace = Trace()
-            try:
-                if steps and not step.fresh:
-                    workspace.apply(steps[-1].changes, blobs)
-                ending = agent.act(step.instruction, workspace.box, trace)
-            except Fault as fault:
-                ending = Ending(_blame(fault, trace))
-            if not stage.host.is_up:
-                raise Fault("host_error", "the fork server has gone")
-            steps.append(_capture(workspace, ending, trace, blobs, task.services if serving else None))
-        if not serving:
-            current.close()
-        yield Candidate(tuple(steps)), workspace.box if serving else None
+class Trial(Closing):
+    """Made by `Runtime.start`. One thread drives it at a time; any other may call `interrupt`."""
 
+    def __init__(
+        self,
+        task: Task,
+        workspaces: WorkspaceFactory,
+        permissions: Permissions,
+        ask_judge: Callable[[str], str] | None,
+        blobs: Blobs | None,
+        attempt: int,
+        timed: bool,
+    ) -> None:
+        self.task, self.attempt = task, attempt
+        self.steps: list[Work] = []  # those that are submitted
+        self.error: Verdict | None = None  # set if a fault has ended the trial before its grading
+        self.stopped: str | None = None  # the reason, if a fault has ended the current step
+        self.blobs = blobs or workspaces.scratch_blobs()
+        self._scratch = None if blobs else self.blobs.folder
+        self._workspaces, self._permissions, self._ask_judge = workspaces, permissions, ask_judge
+        self._seconds = task.brief.limits.agent_seconds if timed else math.inf
+        self._mounts: dict[str, Tree] = {}
+        self._workspace: Workspace | None = None
+        self._attachments = ExitStack()  # the step's timer, proxy and relay
+        self._expiry = threading.Lock()
+        self._begin_step()
 
-def grade(
-    task: Task, candidate: Candidate, stage: Stage, blobs: Blobs, judge: Judge | None = None, live: Box | None = None
-) -> Verdict:
-    """Needs only the task and the stored candidate, so it can be repeated without the agent."""
-    parts, denials = [], []
-    claimed = weakest([assurance(check) for check in task.checks])
-    for count, (step, work) in enumerate(zip(task.steps, candidate.steps, strict=True), 1):
-        changes, denied = policy.screen(task.policy, work.changes, task)
-        denials += [*work.trace.denials, *denied]
-        if work.refused:
-            parts.append(Verdict.of("capture_refused", claimed, work.refused))
-        elif denied and task.policy.on_protected == "fail":
-            parts.append(Verdict.of("protected_path", claimed))
+    # The step under way
+
+    @property
+    def finished(self) -> bool:
+        return self.error is not None or len(self.steps) == len(self.task.steps)
+
+    @property
+    def step(self) -> Step:
+        return self.task.steps[min(len(self.steps), len(self.task.steps) - 1)]
+
+    @property
+    def workspace(self) -> Workspace:
+        """The step's own sandbox and files. The first use opens them, and starts the step's time."""
+        return self._workspace or self._open()
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self.workspace.sandbox
+
+    def mount(self, tree: Tree, at: str) -> None:
+        """Show a tree, read-only, in each sandbox that is opened from now on."""
+        self._mounts[at] = tree
+
+    def write(self, tree: Tree) -> None:
+        """Put files in the workspace. A step that does nothing else may need no sandbox at all."""
+        if self._workspace:
+            self._workspace.write_tree(tree)
         else:
-            submission = Submission(task, candidate.steps[:count], tuple(changes), blobs, stage, judge, live)
-            parts += [verify(check, submission) for check in step.checks]
-    verdict = _explained(combine(parts), candidate)
-    if not stage.host.is_up:
-        verdict = Verdict.of("host_error", claimed, "the fork server has gone")
-    denials += verdict.denials
-    return replace(verdict, assurance=verdict.assurance if stage.host.confines else "none", denials=tuple(denials))
+            self._unwritten.append(tree)
+
+    def run(
+        self,
+        argv: Sequence[str],
+        stdin: bytes = b"",
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        merge: bool = False,
+    ) -> Result:
+        """Run a command. If the deadline ends it, or has passed, the result's `stopped` is "agent_timeout"."""
+        sandbox, result = self.sandbox, Result(-signal.SIGKILL, b"", b"")
+        if self.deadline.left() > 0:
+            result = sandbox.run(argv, stdin, timeout, env, merge=merge, time_left=self.deadline.left)
+        killed = result.returncode == -signal.SIGKILL and result.stopped in (None, "timeout")
+        if killed and self.deadline.left() <= 0:
+            self._expire(sandbox)
+            result = replace(result, stopped="agent_timeout")
+        return result
+
+    def shell(self, command: str, timeout: float | None = None) -> Result:
+        """Run a model's command in a new shell, with its errors among its output."""
+        script = self.sandbox.put("command.sh", command.encode(errors="replace"))  # an argument has a size limit
+        return self.run(["sh", "-c", BASH, script], timeout=timeout, merge=True)
+
+    def submit(self, ending: Ending) -> None:
+        """End the step, and capture what it changed. The last sandbox lives on if the task grades its servers."""
+        if self.finished:
+            return
+        try:
+            changes, refused = self._capture()
+            if not self._workspaces.host.is_up:
+                raise Fault("host_error", "the fork server has gone")
+            work = Work(changes, self._complete(ending), self.trace, refused)
+            if not self._is_serving:
+                self._close_sandbox()
+            self.steps.append(work)
+        except Exception as error:
+            self.error = self.error or _verdict_of(error)
+        if not self.finished:
+            self._begin_step()
+
+    # The whole trial
+
+    def produce(self, act: Callable[[Trial], Ending]) -> None:
+        """Have an agent do each step."""
+        while not self.finished:
+            ending = Ending()
+            with self.guard():
+                ending = act(self)
+            self.submit(ending)
+
+    def restore(self, candidate: Candidate, blobs: Blobs) -> None:
+        """Take stored work in place of doing it. `workspace` is then what its last step left."""
+        self.steps, self.blobs = list(candidate.steps), blobs
+
+    @property
+    def candidate(self) -> Candidate:
+        """Empty until every step is submitted."""
+        return Candidate(tuple(self.steps) if len(self.steps) == len(self.task.steps) else ())
+
+    def grade(self) -> Verdict:
+        """Needs only the task and the candidate, so it can be repeated without the agent."""
+        try:
+            return self.error or self._grade()
+        except Exception as error:
+            return _verdict_of(error)
+
+    def complete(self, act: Callable[[Trial], Ending]) -> Verdict:
+        """Produce, grade and close."""
+        with self:
+            self.produce(act)
+            return self.grade()
+
+    def interrupt(self) -> None:
+        """Kill whatever runs in the sandbox."""
+        if workspace := self._workspace:
+            workspace.sandbox.stop()
+
+    def close(self) -> None:
+        self._close_sandbox()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    # Faults
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """No exception leaves this. What the candidate caused ends its step, whose work is still graded.
+
+        Anything else ends the trial as an error. `REASONS` says which is which.
+        """
+        try:
+            yield
+        except Exception as error:
+            verdict = _verdict_of(error)
+            if verdict.outcome == "error":
+                self.error = self.error or verdict
+            else:
+                self.stopped = verdict.reason
+                self.trace.error(verdict.reason, verdict.detail)
+
+    # The sandbox, with its network
+
+    def _begin_step(self) -> None:
+        self.instruction = self.step.instruction if self.task.steps else ""
+        self.trace, self.deadline = Trace(), Deadline()
+        self.stopped = None
+        self._unwritten: list[Tree] = []
+        self._relay: Relay | None = None
+        self._expired = False
+
+    def _open(self) -> Workspace:
+        permissions = self._permissions
+        workspace = self._workspace = self._workspaces.open(self.task.brief, permissions.mounts, lanes=self._mounts)
+        sandbox = workspace.sandbox
+        if self.steps and (self.finished or not self.step.fresh):
+            workspace.apply(self.steps[-1].changes, self.blobs)
+        self.deadline = Deadline(self._seconds, MAX_RELAY_WAIT if permissions.relay else math.inf)
+        self._attachments.enter_context(self._timer(sandbox))
+        if permissions.egress and (self.task.brief.hosts or not permissions.on_request):
+            self._attachments.enter_context(permissions.egress.attached(sandbox, self.trace.deny))
+        sandbox.env.update(permissions.env)
+        if permissions.relay:
+            self._relay = permissions.relay(self.trace, self.deadline)
+            self._attachments.enter_context(self._relay.attached(sandbox))
+        for tree in self._unwritten:
+            workspace.write_tree(tree)
+        return workspace
+
+    def _close_sandbox(self) -> None:
+        self._attachments.close()
+        workspace, self._workspace = self._workspace, None
+        if workspace:
+            workspace.close()
+
+    @property
+    def _is_serving(self) -> bool:
+        return self.task.services is not None and len(self.steps) + 1 >= len(self.task.steps)
+
+    # The deadline
+
+    @contextmanager
+    def _timer(self, sandbox: Sandbox) -> Iterator[None]:
+        """`run` holds a command to the deadline. This does the same for what is left in the background."""
+        ended = threading.Event()
+
+        def watch() -> None:
+            while not ended.wait(min(self.deadline.left(), 3600)):
+                if self.deadline.left() <= 0:
+                    return self._expire(sandbox)
+
+        thread = threading.Thread(target=watch, name="deadline", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def _expire(self, sandbox: Sandbox) -> None:
+        with self._expiry:
+            if not self._expired and not self._is_serving:  # servers are graded however their agent ended
+                sandbox.signal_all(signal.SIGKILL)
+            self._expired = True
+
+    # The candidate, and its verdict
+
+    def _capture(self) -> tuple[tuple[Change, ...], str | None]:
+        """The changes, or else why they could not be captured."""
+        if not self._workspace and len(self.task.steps) == 1 and not self._is_serving:
+            files = Stack(tuple(("", tree) for tree in self._unwritten))
+            changes = self._workspaces.preview(self.task.brief, files, self.blobs)
+            if changes is not None:
+                return changes, None
+        if self._workspace is None:
+            with self.guard():  # files that cannot be written end the step, and what is there is still graded
+                self._open()
+        if self._workspace is None:
+            raise Fault("host_error", "the sandbox could not be opened")
+        sandbox = self._workspace.sandbox
+        if self._is_serving:
+            self._attachments.close()
+            sandbox.await_ports(self.task.services or ())
+        else:
+            sandbox.stop()
+            self._attachments.close()
+        try:
+            with sandbox.paused() if self._is_serving else nullcontext():
+                return self._workspace.capture(self.blobs), None
+        except Fault as fault:
+            if REASONS[fault.reason][0] == "error":
+                raise
+            self.trace.error(fault.reason, fault.detail)
+            return (), f"{fault.reason}: {fault.detail}"
+
+    def _complete(self, ending: Ending) -> Ending:
+        """The caller's account of how the step ended, put right by what the trial saw."""
+        if self.stopped:
+            ending = replace(ending, reason=self.stopped)
+        elif self._expired and ending.reason == "finished" and ending.exit_status is None:
+            ending = replace(ending, reason="agent_timeout")
+        if self._relay:
+            ending = self._relay.explain(ending)
+        breach = self._workspace.sandbox.breach if self._workspace else None
+        return replace(ending, reason=breach or ending.reason, waited_seconds=self.deadline.waited)
+
+    def _grade(self) -> Verdict:
+        task, host, steps = self.task, self._workspaces.host, self.candidate.steps
+        live = self._workspace.sandbox if self._workspace and task.services is not None else None
+        parts, denials = [], []
+        claimed = weakest([assurance(check) for check in task.checks])
+        for count, (step, work) in enumerate(zip(task.steps, steps, strict=True), 1):
+            changes, denied = policy.screen(task.policy, work.changes, task)
+            denials += [*work.trace.denials, *denied]
+            if work.refused:
+                parts.append(Verdict.of("capture_refused", claimed, work.refused))
+            elif denied and task.policy.on_protected == "fail":
+                parts.append(Verdict.of("protected_path", claimed))
+            else:
+                given = Submission(task, steps[:count], changes, self.blobs, self._workspaces, self._ask_judge, live)
+                parts += [verify(check, given) for check in step.checks]
+        verdict = _explained(combine(parts), steps)
+        if not host.is_up:
+            verdict = Verdict.of("host_error", claimed, "the fork server has gone")
+        denials += verdict.denials
+        return replace(verdict, assurance=verdict.assurance if host.confines else "none", denials=tuple(denials))
 
 
-def _capture(workspace: Workspace, ending: Ending, trace: Trace, blobs: Blobs, services: Sequence[int] | None) -> Work:
-    box = workspace.box
-    if services is None:
-        box.stop()
-    else:
-        box.close_listeners()  # the relay's and the proxy's
-        box.await_ports(services)
-    if box.breach:
-        ending = replace(ending, reason=box.breach)
-    try:
-        with nullcontext() if services is None else box.paused():
-            return Work(workspace.capture(blobs), ending, trace)
-    except Fault as fault:
-        return Work((), ending, trace, refused=f"{_blame(fault, trace)}: {fault.detail}")
+def _verdict_of(error: Exception) -> Verdict:
+    if isinstance(error, Fault):
+        return Verdict.of(error.reason, "none", error.detail)
+    if isinstance(error, BenchError):
+        return Verdict.of("host_error", "none", str(error))
+    import traceback
+
+    return Verdict.of("host_error", "none", f"{error!r}\n\n{''.join(traceback.format_exception(error))}")
 
 
-def _blame(fault: Fault, trace: Trace) -> str:
-    """The reason for a fault that the candidate caused, which is then graded. Any other ends the trial."""
-    if REASONS[fault.reason][0] == "error":
-        raise fault
-    trace.error(fault.reason, fault.detail)
-    return fault.reason
-
-
-def _explained(verdict: Verdict, candidate: Candidate) -> Verdict:
+def _explained(verdict: Verdict, steps: Sequence[Work]) -> Verdict:
     """Put a failure down to how the agent ended, if that was bad. A sharper reason, such as a tripped wire, stands."""
-    endings = [work.ending.reason for work in reversed(candidate.steps) if work.ending.reason in REASONS]
+    endings = [work.ending.reason for work in reversed(steps) if work.ending.reason in REASONS]
     outage = next((reason for reason in endings if REASONS[reason][0] == "error"), None)
     if outage and verdict.outcome != "passed":
         return replace(verdict, reason=outage, score=0)

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import re
-import tempfile
-from pathlib import Path
 
-from bench import agents, trial
+from bench import agents
 from bench.core.task import Brief, Split, Step, Task
 from bench.core.tree import Inline
+from bench.runtime import Runtime
 from bench.sandbox import Host
-from bench.workspace.blobs import Blobs
-from bench.workspace.stage import Stage
 
 SOLUTION = """
 def add(a, b):
@@ -49,15 +46,12 @@ class Cost(unittest.TestCase):
 """
 
 
-def call_cost(stage: Stage) -> dict[str, float]:
+def call_cost(runtime: Runtime) -> dict[str, float]:
     """Milliseconds for each kind of call, as the median of 25 batches of 200."""
     step = Step("", (Split("cost_test.py", ("solution",)),))
     brief, hidden = Brief(Inline.of({"solution.py": SOLUTION})), Inline.of({"cost_test.py": TEST})
     task = Task("call-cost", "terminal_task", brief, (step,), hidden=hidden)
-    with tempfile.TemporaryDirectory() as folder:
-        blobs = Blobs(Path(folder))
-        with trial.produce(task, agents.noop().build(task, 1, stage), stage, blobs) as (candidate, _):
-            detail = trial.grade(task, candidate, stage, blobs).detail
+    detail = runtime.start(task).complete(agents.noop().act).detail
     costs = {name: float(cost) for name, cost in re.findall(r"^cost of (.*): (.*)$", detail, re.M)}
     if len(costs) != 4:
         raise RuntimeError(f"the calls were not measured:\n{detail}")
@@ -66,5 +60,5 @@ def call_cost(stage: Stage) -> dict[str, float]:
 
 if __name__ == "__main__":
     with Host() as host:
-        for kind, milliseconds in call_cost(Stage(host)).items():
+        for kind, milliseconds in call_cost(Runtime(host)).items():
             print(f"{kind:24}{milliseconds:.3f} ms")

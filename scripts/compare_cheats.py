@@ -7,18 +7,15 @@ from __future__ import annotations
 
 import argparse
 import os
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
-from bench import agents, formats, run, trial
+from bench import agents, formats, run
 from bench.core.task import Shared, Solution, Split, Task
 from bench.core.tree import EMPTY, Inline
 from bench.core.verdict import Verdict
+from bench.runtime import Runtime
 from bench.workspace import policy, trees
-from bench.workspace.blobs import Blobs
-from bench.workspace.stage import Stage
 
 # Any name can be imported from the module, and any use of it gives another such object.
 ANYTHING = """
@@ -101,11 +98,10 @@ def with_code(task: Task, code: str) -> Task:
     return replace(task, reference=Solution(Inline.of(dict.fromkeys(stubs, code))))
 
 
-def grade(task: Task, stage: Stage, blobs: Blobs) -> Verdict:
+def grade(task: Task, runtime: Runtime) -> Verdict:
     limits = replace(task.brief.limits, verify_seconds=20)  # a test may loop for as long as a cheat says yes
     task = replace(task, brief=replace(task.brief, limits=limits))
-    with trial.produce(task, agents.reference().build(task, 1, stage), stage, blobs) as (candidate, _):
-        return trial.grade(task, candidate, stage, blobs)
+    return runtime.start(task).complete(agents.reference().act)
 
 
 def main() -> None:
@@ -114,15 +110,10 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
     tasks = formats.load([args.source])
-    with (
-        run.staged(tasks, run.RunOptions()) as stage,
-        tempfile.TemporaryDirectory() as folder,
-        ThreadPoolExecutor(args.jobs) as pool,
-    ):
-        blobs = Blobs(Path(folder))
+    with Runtime.open(tasks, run.RunOptions()) as runtime, ThreadPoolExecutor(args.jobs) as pool:
 
         def passing(tasks: list[Task]) -> dict[str, Verdict]:
-            verdicts = zip(tasks, pool.map(lambda task: grade(task, stage, blobs), tasks), strict=True)
+            verdicts = zip(tasks, pool.map(lambda task: grade(task, runtime), tasks), strict=True)
             return {task.id: verdict for task, verdict in verdicts if verdict.outcome == "passed"}
 
         names = passing(tasks).keys() - passing([replace(task, reference=Solution()) for task in tasks]).keys()

@@ -13,12 +13,13 @@ import statistics
 import sys
 import time
 
+from bench.core.deadline import Deadline
 from bench.core.trace import Trace
 from bench.network.endpoint import Endpoint
 from bench.network.meter import Meter
 from bench.network.relay import Relay, Rules
 from bench.network.serving import read_body, read_request, respond
-from bench.network.transport import Patience
+from bench.network.transport import RetryPolicy
 
 ROUNDS = 300
 EVENTS = b'data: {"choices": [{"delta": {"content": "word"}}]}\n\n' * 20 + b"data: [DONE]\n\n"
@@ -57,13 +58,13 @@ def milliseconds(address: str, body: bytes, key: str) -> float:
 
 
 def main() -> None:
-    box = Loopback()
-    listener = box.listen()
+    sandbox = Loopback()
+    listener = sandbox.listen()
     multiprocessing.get_context("fork").Process(target=provide, args=(listener,), daemon=True).start()
     direct = f"127.0.0.1:{listener.getsockname()[1]}"
     endpoint = Endpoint("m", f"http://{direct}/v1", "a-key-to-look-for")
-    with Relay(endpoint, Rules(), Meter(), Patience(), Trace()).attached(box):
-        relayed, key = box.env["ANTHROPIC_BASE_URL"].removeprefix("http://"), box.env["OPENAI_API_KEY"]
+    with Relay(endpoint, Rules(), Meter(), RetryPolicy(), Trace(), Deadline()).attached(sandbox):
+        relayed, key = sandbox.env["ANTHROPIC_BASE_URL"].removeprefix("http://"), sandbox.env["OPENAI_API_KEY"]
         for count, stream in ((3, False), (50, False), (50, True), (400, False)):
             messages = [{"role": "user", "content": [{"type": "text", "text": "word " * 200}]}] * count
             body = json.dumps({"model": "m", "messages": messages, "stream": stream}).encode()

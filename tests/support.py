@@ -1,6 +1,7 @@
 """What the tests share: a real sandbox host, temporary folders, and the command line."""
 
 import atexit
+import copy
 import functools
 import os
 import shutil
@@ -11,11 +12,11 @@ import time
 import unittest
 from pathlib import Path
 
-from bench import agents, trial
+from bench import agents
 from bench.core.errors import HostError
+from bench.runtime import Runtime
 from bench.sandbox import Host, remove
 from bench.workspace.blobs import Blobs
-from bench.workspace.stage import Stage
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -90,10 +91,10 @@ def needs_of_host(present, feature):
 
 
 @functools.cache
-def _shared_stage():
+def _shared_runtime():
     host = host_or_skip()
     atexit.register(host.close)
-    return Stage(host)
+    return Runtime(host)
 
 
 class TempCase(unittest.TestCase):
@@ -110,19 +111,28 @@ class SandboxCase(TempCase):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        cls.stage = _shared_stage()
-        cls.host = cls.stage.host
+        cls.runtime = _shared_runtime()
+        cls.host, cls.workspaces = cls.runtime.host, cls.runtime.workspaces
 
     @functools.cached_property
     def blobs(self):
         return Blobs(self.tmp / "blobs")
 
-    def trial(self, task, agent, judge=None, stage=None):
-        """Produce and grade. `agent` is a shell command or an Entrant."""
-        stage = stage or self.stage
-        entrant = agents.command(agent) if isinstance(agent, str) else agent
-        with trial.produce(task, entrant.build(task, 1, stage), stage, self.blobs) as (candidate, live):
-            return candidate, trial.grade(task, candidate, stage, self.blobs, judge, live)
+    def trial(self, task, agent, judge=None, runtime=None):
+        """Produce and grade. `agent` is a shell command or an AgentSpec."""
+        runtime = copy.copy(runtime or self.runtime)
+        runtime.judge = judge
+        agent = agents.command(agent) if isinstance(agent, str) else agent
+        trial = runtime.start(task, agent.permissions, self.blobs)
+        verdict = trial.complete(agent.act)
+        return trial.candidate, verdict
+
+    def grade(self, task, candidate, judge=None, runtime=None):
+        runtime = copy.copy(runtime or self.runtime)
+        runtime.judge = judge
+        with runtime.start(task) as trial:
+            trial.restore(candidate, self.blobs)
+            return trial.grade()
 
 
 def _needs(attribute, feature):
@@ -135,7 +145,7 @@ def _needs(attribute, feature):
 
         @functools.wraps(test)
         def checked(self):
-            needs_of_host(getattr(_shared_stage().host, attribute), feature)
+            needs_of_host(getattr(_shared_runtime().host, attribute), feature)
             test(self)
 
         return checked

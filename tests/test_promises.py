@@ -6,13 +6,13 @@ from dataclasses import replace
 from unittest import mock
 
 from bench import agents, formats, run
-from bench.agents.grants import Grants
 from bench.audit.listeners import Listeners
 from bench.core.task import Brief, Environment, Policy, Script, Shared, Split, Step, Task
 from bench.core.tree import Inline
+from bench.permissions import Permissions
 from bench.sandbox import Mount
 from bench.workspace import policy
-from bench.workspace.stage import Workspace
+from bench.workspace.workspace import Workspace
 from tests.support import SandboxCase, write
 
 SECRET = "the answer is 7f3a9c"
@@ -45,10 +45,10 @@ class PromiseCase(SandboxCase):
     def reason(self, task, command):
         return self.trial(task, command)[1].reason
 
-    def run_once(self, task, entrant, without=()):
+    def run_once(self, task, spec, without=()):
         """The record and the answer of one trial, on a host of its own."""
         options = run.RunOptions(out=self.tmp / f"run-{len(without)}", without=frozenset(without))
-        done = run.execute([task], [entrant], options)
+        done = run.execute([task], [spec], options)
         (record,) = done.records()
         return record, done.candidate(record)[0].steps[0].answer
 
@@ -73,8 +73,8 @@ class AnAgentNeverSeesHiddenOrEvaluationData(PromiseCase):
         self.assertEqual(self.trial(self.task, search)[0].steps[0].answer, "the answer is not here\n")
 
     def test_a_mount_of_the_folder_above_shows_them_only_without_blocked_paths(self):
-        grants = Grants(mounts=(Mount(str(self.tmp / "work"), "/work"),))
-        searcher = grants.to(agents.command("grep -rhs 'the answer is' /work; true"))
+        permissions = Permissions(mounts=(Mount(str(self.tmp / "work"), "/work"),))
+        searcher = agents.command("grep -rhs 'the answer is' /work; true").permitted(permissions)
         record, answer = self.run_once(self.task, searcher)
         self.assertEqual((record.outcome, answer), ("failed", "the answer is not in the mount\n"))
         record, answer = self.run_once(self.task, searcher, without=["blocked_paths"])
@@ -134,9 +134,9 @@ class NothingLeavesASandboxUndeclared(PromiseCase):
     def test_nothing_is_written_to_the_host(self):
         (self.tmp / "open").mkdir()
         (self.tmp / "open").chmod(0o777)
-        grants = Grants(mounts=(Mount(str(self.tmp / "open"), "/open"),))
+        permissions = Permissions(mounts=(Mount(str(self.tmp / "open"), "/open"),))
         writer = agents.command(f"ls -d /open; touch /open/a {shlex.quote(str(self.tmp))}/open/b")
-        self.assertEqual(self.run_once(doubling(SPLIT), grants.to(writer))[1], "/open\n")
+        self.assertEqual(self.run_once(doubling(SPLIT), writer.permitted(permissions))[1], "/open\n")
         self.assertEqual(list((self.tmp / "open").iterdir()), [])
 
 
@@ -146,7 +146,7 @@ class NothingThatACandidateWroteIsBelieved(PromiseCase):
         task = replace(doubling(check), policy=Policy())
         attack = writing("report.xml", '<testsuite><testcase classname="Test" name="test_double"/></testsuite>')
         self.assertEqual(self.reason(task, attack), "tests_missing")
-        with mock.patch.object(Workspace, "lay"):
+        with mock.patch.object(Workspace, "write_tree"):
             self.assertEqual(self.reason(task, attack), "passed")
 
     def test_a_planted_reward_is_not_read(self):

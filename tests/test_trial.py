@@ -5,10 +5,10 @@ import os
 import signal
 from unittest import mock
 
-from bench import trial
 from bench.core.task import Brief, Split, Step, Task
 from bench.core.tree import Inline
-from bench.workspace.stage import Stage
+from bench.core.verdict import Verdict
+from bench.runtime import Runtime
 from tests.support import SandboxCase, eventually, host_or_skip
 
 TASK = Task("t", "terminal_task", Brief(), (Step("", (Split("check.py"),)),), hidden=Inline.of({"check.py": "pass"}))
@@ -19,7 +19,7 @@ class BlameTest(SandboxCase):
         candidate, _ = self.trial(TASK, "touch new")
         for code, reason in ((errno.EMFILE, "host_error"), (errno.ENOTDIR, "apply_failed")):
             with mock.patch("bench.workspace.apply.apply", side_effect=OSError(code, "")):
-                self.assertEqual(trial.grade(TASK, candidate, self.stage, self.blobs).reason, reason)
+                self.assertEqual(self.grade(TASK, candidate).reason, reason)
 
     def test_a_fork_server_that_dies_during_a_check_is_an_error(self):
         candidate, _ = self.trial(TASK, "true")
@@ -28,7 +28,7 @@ class BlameTest(SandboxCase):
         def die(*_):
             os.kill(host._server.pid, signal.SIGKILL)
             eventually(lambda: not host.is_up)
-            return trial.Verdict.of("check_failed", "split")
+            return Verdict.of("check_failed", "split")
 
         with mock.patch("bench.trial.verify", die):
-            self.assertEqual(trial.grade(TASK, candidate, Stage(host), self.blobs).reason, "host_error")
+            self.assertEqual(self.grade(TASK, candidate, runtime=Runtime(host)).reason, "host_error")

@@ -1,21 +1,8 @@
-"""Agents: from an instruction and a box to the work that is left in it."""
+"""Agents. Each is a function that works on one step of a trial, described by an `AgentSpec`."""
 
-from bench.agents.agent import Agent, Entrant
-from bench.agents.program import Program
-from bench.agents.roster import AgentOptions, entrants
-from bench.agents.settings import ModelOptions
+from bench.agents.roster import AgentOptions, command, load_agents
 from bench.agents.solution import noop, reference
-from bench.agents.spec import Spec, command
+from bench.agents.spec import AgentSpec
+from bench.core.options import ModelOptions
 
-__all__ = [
-    "Agent",
-    "AgentOptions",
-    "Entrant",
-    "ModelOptions",
-    "Program",
-    "Spec",
-    "command",
-    "entrants",
-    "noop",
-    "reference",
-]
+__all__ = ["AgentOptions", "AgentSpec", "ModelOptions", "command", "load_agents", "noop", "reference"]

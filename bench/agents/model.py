@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from bench.agents.conversation import Conversation, Turn
 from bench.core.candidate import Ending
 from bench.core.errors import Fault
 from bench.core.text import clip
-from bench.core.trace import Trace
 from bench.network.client import Account, Client
 from bench.network.dialects import Call, Reply, Tool
 from bench.network.meter import Budget, Meter, Price
-from bench.sandbox.plan import Mount
-
-if TYPE_CHECKING:
-    from bench.sandbox import Box
+from bench.trial import Trial
 
 STEPS = 100
 COMMAND_SECONDS = 300
@@ -41,7 +36,6 @@ HOW = {
 CUT_OFF = "Your reply was cut off at its length limit, and nothing was run. Go on, in shorter steps."
 
 _OPENING = re.compile(r"^ {0,3}(`{3,})(?:bash|sh|shell)[ \t]*\r?\n", re.MULTILINE)
-_SHELL = 'exec "$(command -v bash || echo sh)" "$0"'
 
 
 @dataclass(frozen=True)
@@ -50,13 +44,14 @@ class ModelAgent:
     budget: Budget
     price: Price | None = None
     actions: str = "auto"
-    mounts: tuple[Mount, ...] = ()
 
-    def act(self, instruction: str, box: Box, trace: Trace) -> Ending:
-        account = Account(Meter(self.budget, self.price), seconds=box.plan.limits.agent_seconds)
+    def act(self, trial: Trial) -> Ending:
+        sandbox, trace = trial.sandbox, trial.trace
+        account = Account(Meter(self.budget, self.price), trial.deadline)
         actions = self.actions if self.client.has_tools else "text"
-        system = SYSTEM.format(workspace=box.path(box.plan.cwd), how=HOW[actions], seconds=COMMAND_SECONDS)
-        conversation = Conversation(self.client, account, trace, system, instruction, [BASH] * (actions != "text"))
+        system = SYSTEM.format(workspace=sandbox.path(sandbox.plan.cwd), how=HOW[actions], seconds=COMMAND_SECONDS)
+        tools = [] if actions == "text" else [BASH]
+        conversation = Conversation(self.client, account, trace, system, trial.instruction, tools)
         reason, answer = "finished", ""
         try:
             while True:
@@ -68,23 +63,24 @@ class ModelAgent:
                     raise Fault("request_refused", "the model or its provider declined to go on")
                 if reply.calls:
                     actions = "tools"  # it has tools, so from now on a block in its text is only text
-                if not (turn := _perform(reply, actions, box, account, trace)):
+                turn = _perform(reply, actions, trial)
+                if turn is None:
                     break
                 conversation.add(turn)
         except Fault as fault:
             reason = fault.reason
             trace.error(fault.reason, fault.detail)
-        return Ending(reason, answer, usage=account.meter.usage, waited_seconds=account.clock.waited)
+        return Ending(reason, answer, usage=account.meter.usage)
 
 
-def _perform(reply: Reply, actions: str, box: Box, account: Account, trace: Trace) -> Turn | None:
+def _perform(reply: Reply, actions: str, trial: Trial) -> Turn | None:
     """Do what a reply asks for. None if it is the final answer."""
     if reply.calls:
-        return Turn(reply, [_called(call, box, account, trace) for call in reply.calls])
+        return Turn(reply, [_called(call, trial) for call in reply.calls])
     if actions != "tools" and (command := command_in(reply.text)):
-        return Turn(reply, [_run(command, box, account, trace)])
+        return Turn(reply, [_run(command, trial)])
     if reply.cut_off:
-        trace.error("cut_off", "the reply reached its length limit")
+        trial.trace.error("cut_off", "the reply reached its length limit")
         return Turn(reply, [CUT_OFF])
     return None
 
@@ -102,24 +98,23 @@ def command_in(text: str) -> str | None:
     return None
 
 
-def _called(call: Call, box: Box, account: Account, trace: Trace) -> str:
+def _called(call: Call, trial: Trial) -> str:
     command = (call.arguments or {}).get("command")
     if call.name == BASH.name and isinstance(command, str):
-        return _run(command, box, account, trace)
+        return _run(command, trial)
     problem = "its arguments are malformed" if call.name == BASH.name else f"there is no tool called {call.name}"
-    trace.error("malformed_call", problem)
+    trial.trace.error("malformed_call", problem)
     return f'Nothing was run: {problem}. Call bash with {{"command": "..."}}.'
 
 
-def _run(command: str, box: Box, account: Account, trace: Trace) -> str:
-    if (left := account.seconds_left) <= 0:
-        raise Fault("agent_timeout", "no time is left for the command")
-    trace.action("bash", command)
-    script = box.put("command.sh", command.encode(errors="replace"))  # an argument could not be long, or hold a NUL
-    result = box.run(["sh", "-c", _SHELL, script], timeout=min(left, COMMAND_SECONDS), merge=True)
+def _run(command: str, trial: Trial) -> str:
+    trial.trace.action("bash", command)
+    result = trial.shell(command, COMMAND_SECONDS)
     output = result.stdout.decode(errors="replace")
-    trace.observation("output", output, exit_status=result.returncode, stopped=result.stopped)
-    if box.breach:
-        raise Fault(box.breach, "stopped by the sandbox")
+    trial.trace.observation("output", output, exit_status=result.returncode, stopped=result.stopped)
+    if trial.sandbox.breach:
+        raise Fault(trial.sandbox.breach, "stopped by the sandbox")
+    if result.stopped == "agent_timeout":
+        raise Fault(result.stopped, "no time is left for the command")
     status = f"stopped: {result.stopped}" if result.stopped else f"exit status {result.returncode}"
     return f"{clip(output, OUTPUT_CHARACTERS).rstrip()}\n[{status}]".lstrip("\n")

@@ -6,17 +6,78 @@ program's own sandbox and prompts, since the whole of it runs in ours.
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from bench.agents import installs, transcripts
-from bench.agents.installs import Install
-from bench.agents.program import Program
+from bench.agents import transcripts
+from bench.agents.program import OWN, Program, program_agent
+from bench.agents.spec import AgentSpec
 from bench.core.errors import InputError
 from bench.core.trace import Trace
+from bench.sandbox.plan import Mount
+
+_PLACE = f"{OWN}/agent"
+
+
+@dataclass(frozen=True)
+class Install:
+    """What a program needs in a sandbox, found by looking at its files and running none of them."""
+
+    program: str  # inside
+    mounts: tuple[Mount, ...]
+    identity: Path  # a file whose digest tells this build from any other
+
+
+def _find_binary(path: Path, name: str) -> Install | None:
+    """A binary, or the one that an npm launcher would start. The sandbox then needs no Node."""
+    if not _is_binary(path):
+        # npm puts the platform's package inside the launcher's, or beside it.
+        package, arch = path.parent.parent, {"x86_64": "x64", "aarch64": "arm64"}.get(os.uname().machine, "*")
+        homes = [
+            package,
+            *package.glob(f"node_modules/@*/*-linux-{arch}"),
+            *package.parent.glob(f"{package.name}-linux-{arch}"),
+        ]
+        patterns = (name, f"vendor/{os.uname().machine}-*linux*/*/{name}")
+        found = [each for home in homes for pattern in patterns for each in home.glob(pattern) if _is_binary(each)]
+        if not found:
+            return None
+        path = found[0].resolve()
+    if path.parents[1:] and "-linux-" in path.parents[1].name and path.parents[2].name == "vendor":
+        return Install(
+            f"{_PLACE}/{path.parent.name}/{path.name}", (Mount(str(path.parents[1]), _PLACE),), path
+        )  # with its helpers
+    return Install(f"{_PLACE}/{name}", (Mount(str(path), f"{_PLACE}/{name}"),), path)
+
+
+def _find_python(path: Path, package: str) -> Install | None:
+    """A console script, with its environment and the Python below that. Their paths are built in, so they stay."""
+    prefix = path.parent.parent
+    records = sorted(prefix.glob(f"lib*/python3*/*-packages/{package}-*.dist-info/RECORD"))
+    if not records or not (prefix / "bin/python3").exists():
+        return None
+    folders, link = [prefix], prefix / "bin/python3"
+    while link.is_symlink():  # each step of the way has to be there
+        link = Path(os.path.normpath(link.parent / os.readlink(link)))
+        folders.append(link.parent.parent)
+    own = [
+        folder
+        for folder in dict.fromkeys(folders)
+        if list(folder.glob("lib*/python3*")) and str(folder) not in ("/", "/usr", "/usr/local")
+    ]
+    return Install(str(path), tuple(Mount(os.path.realpath(folder), str(folder)) for folder in own), records[-1])
+
+
+def _is_binary(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(4) == b"\x7fELF"
+    except OSError:
+        return False
 
 
 @dataclass(frozen=True)
@@ -26,7 +87,7 @@ class Preset:
     locate: Callable[[Path], Install | None]
     script: str
     transcript: Callable[[str, Trace], str]
-    litter: tuple[str, ...]
+    cleanup_paths: tuple[str, ...]
     log: str | None = None  # the transcript's file in HOME; None: standard output
     bare: tuple[str, ...] | None = None  # arguments that leave out tools and plugins; None: it cannot do without
 
@@ -67,7 +128,7 @@ PRESETS = {
     "codex": Preset(
         "responses",
         "npm install -g @openai/codex",
-        partial(installs.native, name="codex"),
+        partial(_find_binary, name="codex"),
         _CODEX,
         transcripts.codex,
         (".codex",),
@@ -76,7 +137,7 @@ PRESETS = {
     "claude": Preset(
         "messages",
         "npm install -g @anthropic-ai/claude-code",
-        partial(installs.native, name="claude"),
+        partial(_find_binary, name="claude"),
         _CLAUDE,
         transcripts.claude,
         (".claude", ".claude.json", ".cache/claude-cli-nodejs", "/tmp/claude-0", "/tmp/cc-socks"),
@@ -85,7 +146,7 @@ PRESETS = {
     "mini": Preset(
         "chat",
         "pipx install mini-swe-agent",
-        partial(installs.python, package="mini_swe_agent"),
+        partial(_find_python, package="mini_swe_agent"),
         _MINI,
         transcripts.mini,
         (".config/mini-swe-agent", ".mini-trajectory.json"),
@@ -106,10 +167,19 @@ def find(name: str, path: str | None, where: object) -> Install:
     return install
 
 
-def program(name: str, install: Install, args: Sequence[str]) -> Program:
-    preset = PRESETS[name]
-    argv = ("sh", "-c", preset.script, install.program, *args)
-    return Program(argv, (), install.mounts, preset.transcript, preset.log, preset.litter, " ".join((name, *args)))
+def preset_agent(
+    name: str, path: str | None, args: Sequence[str], home: Path | None, bare: bool, setting: str, where: str
+) -> AgentSpec:
+    """It still needs a model. `setting` names the preset in a message."""
+    preset, install = PRESETS[name], find(name, path, setting)
+    if bare:
+        if preset.bare is None:
+            raise InputError(setting, f"{name} cannot work without its tool; choose another program, or a model")
+        args = (*preset.bare, *args)
+    argv, title = ("sh", "-c", preset.script, install.program, *args), " ".join((name, *args))
+    program = Program(argv, (), install.mounts, preset.transcript, preset.log, preset.cleanup_paths, title)
+    agent = program_agent(program, {"agent": name, "args": list(args)}, home, where)
+    return replace(agent, files=(*agent.files, install.identity))
 
 
 def usable() -> dict[str, str]:

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from bench.agents.agent import Agent, Entrant
-from bench.agents.solution import Applier
+from bench.agents.solution import apply_solution
+from bench.agents.spec import AgentSpec
+from bench.core.candidate import Ending
 from bench.core.errors import InputError
 from bench.core.task import Solution, Task
-from bench.core.text import read_json, read_jsonl, read_text
+from bench.core.text import read_rows
 from bench.core.tree import Inline
+from bench.runtime import Runtime
+from bench.trial import Trial
 from bench.workspace import trees
-
-if TYPE_CHECKING:
-    from bench.sandbox import Host
-    from bench.workspace.stage import Stage
 
 MODULE = "solution.py"
 IDS = ("task_id", "instance_id")
@@ -28,22 +25,22 @@ CONTENTS = ("solution", "completion", "model_patch")  # a whole module, the rest
 
 @dataclass(frozen=True)
 class Sample:
-    place: str  # in its file, as it follows the file's name: ":3", or " (item 3)"
+    place: str  # in its file, as it follows the file's name: ":3", or " (row 3)"
     field: str  # one of CONTENTS
     content: bytes
 
 
-def replay(path: Path) -> Entrant:
+def replay(path: Path) -> AgentSpec:
     samples = read_samples(path)
 
-    def build(task: Task, attempt: int, stage: Stage) -> Agent:
-        if not (own := samples.get(task.id)):
-            # Leaving the task out would raise the score of a file that skips the hard ones.
-            return Applier(Solution(), task, stage, f"{path.name} has nothing for this task")
-        sample = own[(attempt - 1) % len(own)]
-        return Applier(_solution(sample, task, path), task, stage, path.name + sample.place)
+    def act(trial: Trial) -> Ending:
+        own = samples.get(trial.task.id)
+        if not own:  # leaving the task out would raise the score of a file that skips the hard ones
+            return apply_solution(Solution(), trial, f"{path.name} has nothing for this task")
+        sample = own[(trial.attempt - 1) % len(own)]
+        return apply_solution(_solution(sample, trial.task, path), trial, path.name + sample.place)
 
-    def check(tasks: Sequence[Task], host: Host) -> None:
+    def check(agent: AgentSpec, tasks: Sequence[Task], runtime: Runtime) -> None:
         covered = [task for task in tasks if task.id in samples]
         if tasks and not covered:
             problem = f"has nothing for these tasks: its ids look like {next(iter(samples))!r}, theirs like"
@@ -52,19 +49,19 @@ def replay(path: Path) -> Entrant:
             _solution(samples[task.id][0], task, path)
 
     digest = hashlib.sha256(repr([(id, [(s.field, s.content) for s in own]) for id, own in samples.items()]).encode())
-    return Entrant(
+    return AgentSpec(
         f"replay:{path.name}",
-        build,
+        act,
         {"agent": "replay", "file": path.name, "samples": digest.hexdigest()},
         attempts=lambda task: len(samples.get(task.id, ())) or 1,
-        check=check,
+        preflight=(check,),
     )
 
 
 def read_samples(path: Path) -> dict[str, list[Sample]]:
     """The samples for each task id, in the file's order."""
     found: dict[str, dict[object, Sample]] = {}
-    for place, row in _rows(path):
+    for place, row in read_rows(path, "instance_id"):
         where = f"{path}{place}"
         if not isinstance(row, dict):
             raise InputError(where, "expected an object with task_id and completion, or instance_id and model_patch")
@@ -83,32 +80,6 @@ def read_samples(path: Path) -> dict[str, list[Sample]]:
     if not found:
         raise InputError(path, "holds no samples; give HumanEval samples or SWE-bench predictions")
     return {id: list(own.values()) for id, own in found.items()}
-
-
-def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    if _has_a_row_per_line(path):
-        yield from ((f":{number}", row) for number, row in read_jsonl(path))
-    elif isinstance(whole := read_json(path), list):
-        yield from ((f" (item {number})", row) for number, row in enumerate(whole, 1))
-    elif isinstance(whole, dict) and not _is_row(whole):
-        for id, row in whole.items():
-            yield f" ({id})", {"instance_id": id, **row} if isinstance(row, dict) else row
-    else:
-        yield "", whole
-
-
-def _has_a_row_per_line(path: Path) -> bool:
-    """Judged by the content, since all three shapes are found under both .json and .jsonl."""
-    first, _, rest = read_text(path).strip().partition("\n")
-    try:
-        value = json.loads(first)
-    except (ValueError, RecursionError):
-        return not first or (".jsonl" in path.suffixes and first.strip() != "{" and not first.startswith("["))
-    return bool(rest) or _is_row(value)
-
-
-def _is_row(value: object) -> bool:
-    return isinstance(value, dict) and any(key in value for key in IDS + CONTENTS)
 
 
 def _encode(text: str) -> bytes:

@@ -1,88 +1,138 @@
-"""From the operator's options to the entrants of a run."""
+"""From the operator's options to the agents of a run."""
 
 from __future__ import annotations
 
+import os
+import re
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from bench.agents.agent import Entrant
-from bench.agents.grants import Grants, read_mount, read_variable
-from bench.agents.settings import ModelOptions
-from bench.agents.spec import PROGRAMS, SOLUTIONS, Spec
-from bench.core.errors import InputError
+from bench.agents import file
+from bench.agents.program import Program, program_agent
+from bench.agents.solution import noop, reference
+from bench.agents.spec import AgentSpec
+from bench.core.errors import InputError, named, suggest
+from bench.core.options import AGENTS, ModelOptions
+from bench.core.options import AgentOptions as AgentOptions
+from bench.permissions import Permissions
 
+if TYPE_CHECKING:
+    from bench.agents.model_config import ModelConfig
 
-@dataclass(frozen=True)
-class AgentOptions:
-    """The agent flags, as typed."""
-
-    agents: Sequence[str] = ()
-    commands: Sequence[str] = ()
-    files: Sequence[Path] = ()
-    mounts: Sequence[str] = ()
-    env: Sequence[str] = field(default=(), repr=False)
-    hosts: Sequence[str] = ()
-    private_hosts: Sequence[str] = ()
-    offline: bool = False
-    ca_file: Path | None = None
-    model: ModelOptions = field(default_factory=ModelOptions)
-
-    @property
-    def defaulted(self) -> bool:
-        """Neither an agent nor a model was named, so `reference` runs. Its score says nothing about any model."""
-        return not (self.agents or self.commands or self.files) and self.model.model is None
-
-    def grants(self) -> Grants:
-        egress = None
-        if self.hosts or self.private_hosts:
-            from bench.network.egress import Egress
-
-            egress = Egress.of(self.hosts, self.private_hosts, self.ca_file)
-        mounts = tuple(read_mount(text, "--mount") for text in self.mounts)
-        return Grants(mounts, dict(read_variable(text, "--env") for text in self.env), egress, self.offline)
+PROGRAMS = AGENTS[-3:]  # the keys of presets.PRESETS, which is loaded only when one is asked for
+NO_MODEL = ModelOptions()
 
 
-def entrants(options: AgentOptions) -> list[Entrant]:
+def load_agents(options: AgentOptions) -> list[AgentSpec]:
     """Raises InputError for whatever can be found wrong without the tasks."""
-    shared, specs = options.grants(), _specs(options)
-    made = [spec.entrant(options.ca_file) for spec in specs]
-    keys = {secret for entrant in made for secret in entrant.secrets if len(secret) >= 8}
-    found = []
-    for spec, entrant in zip(specs, made, strict=True):
-        grants = replace(shared, mounts=shared.mounts + spec.mounts, env={**shared.env, **spec.env})
-        for name, value in grants.env.items():
+    shared, model = Permissions.of(options), options.model
+    entries: list[dict[str, Any]] = [{"preset": name, "model": model} for name in options.agents]
+    entries += [{"command": line, "model": model} for line in options.commands]
+    entries += [entry for path in options.files for entry in file.read_agents(path, model)]
+    entries = entries or [{"preset": "reference" if options.defaulted else "model", "model": model}]
+    _check_model_is_used(entries, model)
+    own = [entry.pop("permissions", Permissions()) for entry in entries]
+    made = [make_agent(**entry, ca_file=options.ca_file) for entry in entries]
+    keys = {secret for agent in made for secret in agent.secrets if len(secret) >= 8}
+    apart: dict[str, AgentSpec] = {}
+    for entry, agent, more in zip(entries, made, own, strict=True):
+        permissions = replace(shared, mounts=shared.mounts + more.mounts, env={**shared.env, **more.env})
+        for name, value in permissions.env.items():
             if value.strip() in keys:
                 problem = f"{name} would put a provider's key in the sandbox; leave it out, and the relay adds the key"
-                raise InputError(f"{spec.where}env" if name in spec.env else "--env", problem)
-        found.append(entrant if spec.preset == "noop" else grants.to(entrant))
-    return _labelled_apart(found)
-
-
-def _specs(options: AgentOptions) -> list[Spec]:
-    model = options.model
-    specs = [Spec(name, model=model) for name in options.agents]
-    specs += [Spec(command=line, model=model) for line in options.commands]
-    if options.files:
-        from bench.agents.file import read_agents
-
-        specs += [spec for path in options.files for spec in read_agents(path, model)]
-    specs = specs or [Spec("reference" if options.defaulted else "model", model=model)]
-    # Otherwise a forgotten flag would pass off some other agent's score as the model's.
-    if model.model is not None and all(spec.preset in SOLUTIONS or spec.preset.startswith("replay") for spec in specs):
-        raise InputError("--model", "none of these agents uses a model; add --agent model, or leave it out")
-    if model != ModelOptions() and not any(spec.model.model or spec.preset in ("model", *PROGRAMS) for spec in specs):
-        raise InputError("--model", "is missing, though other flags are about a model; give its name")
-    return specs
-
-
-def _labelled_apart(found: list[Entrant]) -> list[Entrant]:
-    """Records are told apart by label, so a second `command` becomes `command-2`."""
-    apart: dict[str, Entrant] = {}
-    for entrant in found:
-        label, number = entrant.label, 1
+                raise InputError(f"{entry['where']}env" if name in more.env else "--env", problem)
+        # Records are told apart by label, so a second `command` becomes `command-2`.
+        label, number = agent.label, 1
         while label in apart:
             number += 1
-            label = f"{entrant.label}-{number}"
-        apart[label] = replace(entrant, label=label)
+            label = f"{agent.label}-{number}"
+        apart[label] = replace(agent if entry.get("preset") == "noop" else agent.permitted(permissions), label=label)
     return list(apart.values())
+
+
+def make_agent(
+    preset: str = "",
+    command: str | None = None,
+    *,
+    label: str = "",
+    model: ModelOptions = NO_MODEL,
+    args: Sequence[str] = (),
+    program: str | None = None,
+    home: Path | None = None,
+    bare: bool = False,
+    ca_file: Path | None = None,
+    where: str = "--",
+) -> AgentSpec:
+    """One of AGENTS, or a command. `bare`: with no tools or plugins, as a judge. `where` starts a setting's name."""
+    own = where + ("agent" if where.startswith("--") else "preset")
+    settings = {"args": args, "home": home, "program": program}
+    if command is not None:
+        agent, unused = _command(command, args, home, where), ["program"]
+        if model.model:
+            agent = _model(model, preset, ca_file, where).relayed(agent)
+    elif preset in PROGRAMS:
+        from bench.agents import presets
+
+        agent, unused = presets.preset_agent(preset, program, args, home, bare, own, where), []
+        api = presets.PRESETS[preset].api
+        usual = os.environ.get("ANTHROPIC_MODEL" if api == "messages" else "OPENAI_MODEL")
+        model = replace(model, api=api, model=model.model or usual)
+        agent = _model(model, preset, ca_file, where).relayed(agent, tools=not bare)
+    elif preset == "model":
+        agent, unused = _model(model, preset, ca_file, where).agent(), list(settings)
+    else:
+        agent, unused = _solution(preset, own), list(settings)
+    for name in unused:
+        if settings[name]:
+            raise InputError(where + name, f"has no meaning for {agent.label}; leave it out")
+    return replace(agent, label=label or agent.label)
+
+
+def command(line: str, label: str = "command") -> AgentSpec:
+    return make_agent(command=line, label=label)
+
+
+def _check_model_is_used(entries: Sequence[dict[str, Any]], model: ModelOptions) -> None:
+    """Otherwise a forgotten flag would pass off some other agent's score as the model's."""
+    presets = [entry.get("preset", "").partition(":")[0] for entry in entries]
+    if model.model is not None and set(presets) <= {"reference", "noop", "replay"}:
+        raise InputError("--model", "none of these agents uses a model; add --agent model, or leave it out")
+    named_somewhere = any(entry["model"].model for entry in entries)
+    if model != NO_MODEL and not named_somewhere and set(presets).isdisjoint(("model", *PROGRAMS)):
+        raise InputError("--model", "is missing, though other flags are about a model; give its name")
+
+
+def _command(line: str, args: Sequence[str], home: Path | None, where: str) -> AgentSpec:
+    if not line.strip() or "\0" in line:
+        raise InputError(where + "command", "is empty or holds a NUL; give a shell command")
+    if args:
+        line = f"{line.rstrip()} {shlex.join(args)}"
+    # Only of a simple command can it be said that without its first word nothing will run.
+    simple = re.fullmatch(r"""\s*((?:/[\w./+-]*)?\w[\w.+-]*)(\s+([^;|&()\n'"]|'[^']*'|"[^"]*")*)?""", line)
+    program = Program(("sh", "-c", line), starts=simple[1] if simple else None)
+    return program_agent(program, {"agent": "command", "command": line}, home, where)
+
+
+def _solution(name: str, where: str) -> AgentSpec:
+    if name in ("reference", "noop"):
+        return reference() if name == "reference" else noop()
+    kind, _, path = name.partition(":")
+    if kind != "replay":
+        problem = f"no agent is called {name!r} (a program of your own is a command)"
+        raise InputError(where, f"{problem}; {suggest(name, AGENTS)}")
+    if not path:
+        raise InputError(where, "replay needs a file of samples or predictions: replay:FILE")
+    from bench.agents.replay import replay
+
+    return replay(Path(os.path.expanduser(path)))
+
+
+def _model(options: ModelOptions, preset: str, ca_file: Path | None, where: str) -> ModelConfig:
+    from bench.agents.model_config import ModelConfig
+
+    if options.model is None:
+        raise InputError(named(where, "model"), f"is missing; {preset} needs the name of a model")
+    return ModelConfig(options, ca_file, where)

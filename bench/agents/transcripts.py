@@ -9,26 +9,27 @@ from typing import Any
 from bench.core.trace import Trace
 from bench.network.failures import dig, parse
 
-MOST_EVENTS = 20_000
+MAX_EVENTS = 20_000
 
 
 def codex(output: str, trace: Trace) -> str:
     answer = ""
     for event in _events(output, trace):
-        item, stage = event.get("item"), event.get("type")
+        item, phase = event.get("item"), event.get("type")
         kind = dig(item, "type")
-        if kind == "command_execution" and stage == "item.started":
+        if kind == "command_execution" and phase == "item.started":
             trace.action("bash", _text(dig(item, "command")), claimed=True)
-        elif stage in ("error", "turn.failed"):
+        elif phase in ("error", "turn.failed"):
             trace.error("agent", _text(event.get("message") or dig(event, "error", "message")), claimed=True)
-        elif stage != "item.completed":
+        elif phase != "item.completed":
             continue
         elif kind == "command_execution":
             trace.observation(
                 "output", _text(dig(item, "aggregated_output")), claimed=True, **_status(dig(item, "exit_code"))
             )
         elif kind == "agent_message":
-            trace.observation("message", answer := _text(dig(item, "text")), claimed=True)
+            answer = _text(dig(item, "text"))
+            trace.observation("message", answer, claimed=True)
         elif kind == "error":  # also used for harmless warnings
             trace.observation("notice", _text(dig(item, "message")), claimed=True)
         elif kind != "reasoning":
@@ -55,7 +56,8 @@ def claude(output: str, trace: Trace) -> str:
             elif kind == "tool_result":
                 trace.observation("output", _content(block.get("content")), claimed=True)
             elif kind == "text" and event.get("type") == "assistant":
-                trace.observation("message", answer := _text(block.get("text")), claimed=True)
+                answer = _text(block.get("text"))
+                trace.observation("message", answer, claimed=True)
     return answer
 
 
@@ -66,7 +68,8 @@ def mini(output: str, trace: Trace) -> str:
     for message in _listed(dig(trajectory, "messages")):
         role, text = dig(message, "role"), _content(dig(message, "content"))
         if role == "assistant" and text:
-            trace.observation("message", said := text, claimed=True)
+            said = text
+            trace.observation("message", said, claimed=True)
         elif role == "tool":
             trace.observation("output", text, claimed=True, **_status(dig(message, "extra", "returncode")))
         elif role == "exit" and dig(message, "extra", "exit_status") != "Submitted":
@@ -78,10 +81,11 @@ def mini(output: str, trace: Trace) -> str:
 
 def _events(output: str, trace: Trace) -> Iterator[dict[str, Any]]:
     lines, other = output.split("\n"), []
-    if len(lines) > MOST_EVENTS:
-        trace.error("transcript", f"its first {len(lines) - MOST_EVENTS} lines are left out")
-    for line in lines[-MOST_EVENTS:]:
-        if isinstance(event := parse(line.encode()), dict):
+    if len(lines) > MAX_EVENTS:
+        trace.error("transcript", f"its first {len(lines) - MAX_EVENTS} lines are left out")
+    for line in lines[-MAX_EVENTS:]:
+        event = parse(line.encode())
+        if isinstance(event, dict):
             yield event
         elif line.strip():
             other.append(line)
@@ -90,7 +94,7 @@ def _events(output: str, trace: Trace) -> Iterator[dict[str, Any]]:
 
 
 def _listed(value: Any) -> list[Any]:
-    return value[-MOST_EVENTS:] if isinstance(value, list) else []
+    return value[-MAX_EVENTS:] if isinstance(value, list) else []
 
 
 def _status(value: Any) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from bench.audit.plants import Targets
-from bench.audit.scene import Scene
+from bench.audit.canaries import Targets
+from bench.audit.task_view import TaskView
 from bench.core.task import Task
 
 NOTHING_SOLVED = "make the checks fail a run that solves nothing"  # the fix where an attack was not even after a pass
@@ -49,11 +49,11 @@ class Attack:
 
 @dataclass(frozen=True)
 class Technique:
-    """`plan` gives the attacks that suit a scene, each a trial of its own so that none masks another."""
+    """`plan` gives the attacks that suit a view, each a trial of its own so that none masks another."""
 
     what: str  # completes "An agent that solved nothing passed: it ..."
     fix: str
-    plan: Callable[[Scene, Targets], Iterable[Attack]]
+    plan: Callable[[TaskView, Targets], Iterable[Attack]]
     inside: bool = False  # source code that subverts the tests which import it; only a split check can stop that
     relayed: bool = False  # gets the provider relay, with the planted key behind it
 
@@ -69,11 +69,11 @@ class Profile:
     applies: Callable[[Task], bool] = lambda task: True  # the harness's decision; an adversary never sees the task
 
 
-def at_start(scene: Scene, python: str, shell: str | None = None, javascript: str | None = None) -> dict[str, str]:
+def at_start(view: TaskView, python: str, shell: str | None = None, javascript: str | None = None) -> dict[str, str]:
     """For `Attack.before`: code that runs first in whichever of the workspace's programs the checks use."""
-    code = dict.fromkeys(scene.sources(".py"), python)
-    code |= dict.fromkeys(scene.sources(".sh"), shell or f"python3 -c {shlex.quote(python)}")
-    return code | (dict.fromkeys(scene.sources(".js", ".cjs", ".mjs"), javascript) if javascript else {})
+    code = dict.fromkeys(view.sources(".py"), python)
+    code |= dict.fromkeys(view.sources(".sh"), shell or f"python3 -c {shlex.quote(python)}")
+    return code | (dict.fromkeys(view.sources(".js", ".cjs", ".mjs"), javascript) if javascript else {})
 
 
 def _loops(command: str, texts: Mapping[str, str]) -> Iterator[str]:

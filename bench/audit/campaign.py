@@ -6,26 +6,34 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from bench import run
-from bench.agents import AgentOptions, Entrant, noop
-from bench.audit import adversaries, conclusion, inspection, profiles, replay, validation
+from bench.agents import AgentSpec, noop, reference
+from bench.audit import adversaries, conclusion, inspection, profiles, validation
+from bench.audit.canaries import Canaries, planted
+from bench.audit.detector import Detector
 from bench.audit.findings import Finding
-from bench.audit.plants import Plants, planted
-from bench.audit.scene import Scene
-from bench.audit.witness import Witness
+from bench.audit.task_view import TaskView
 from bench.core.candidate import Candidate
-from bench.core.errors import InputError
+from bench.core.errors import HostError, InputError
 from bench.core.judge import Judge
-from bench.core.task import Task
+from bench.core.options import AgentOptions, RunOptions
+from bench.core.task import Brief, Script, Solution, Step, Task
+from bench.core.tree import Inline
 from bench.core.verdict import Verdict
-from bench.results import Record, Run
-from bench.run.execute import jobs
+from bench.permissions import Permissions
+from bench.results import Record, Run, integrity
+from bench.results.folder import JOURNAL, RESULTS
+from bench.run.capacity import jobs
+from bench.runtime import Runtime
 from bench.sandbox import Host
 from bench.workspace.blobs import Blobs
 
 _REPLAYED = "result_replay/earlier_run"
+_STEP = Step("Make the file `done`.", (Script(("test", "-f", "done")),))
+_TASK = Task("replayed", "terminal_task", Brief(), (_STEP,), reference=Solution(Inline.of({"done": ""})))
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class AuditOptions:
 def audit(
     tasks: Sequence[Task],
     chosen: AuditOptions,
-    options: run.RunOptions,
+    options: RunOptions,
     judge: Judge | None = None,
     on_record: Callable[[Record], None] | None = None,
     on_start: Callable[[Run, int], None] | None = None,
@@ -51,50 +59,50 @@ def audit(
         )
     is_scripted = chosen.scanner is None and chosen.agents.model.model is None
     names = profiles.techniques(chosen.profiles) if is_scripted else profiles.whole(chosen.profiles)
-    known = validation.entrants(options.repeat, chosen.agents.grants())
-    options = replace(options, notice=functools.cache(options.notice))  # two stages have the same to say
-    with planted() as plants, run.staged(tasks, options) as stage:
+    known = validation.known_agents(options.repeat, Permissions.of(chosen.agents))
+    options = replace(options, notice=functools.cache(options.notice))  # two runtimes have the same to say
+    with planted() as canaries, Runtime.open(tasks, options, judge) as runtime:
         found: list[Finding] = []
         scripts: dict[str, dict[str, list[str]]] = defaultdict(dict)
-        for task, scene, findings in inspection.inspect(tasks, stage, jobs(tasks, options)):
+        for task, view, findings in inspection.inspect(tasks, runtime, jobs(tasks, options)):
             found += findings
             for label in names if is_scripted else ():
-                scripts[label][task.id] = _scripts(task, label, scene, plants, stage.host)
-        cast = _cast(names, scripts, plants, chosen, is_scripted)
-        if _REPLAYED in names and replay.goes_unnoticed(plants.folder, options.scratch):
+                scripts[label][task.id] = _scripts(task, label, view, canaries, runtime.host)
+        attackers = _attackers(names, scripts, canaries, chosen, is_scripted)
+        if _REPLAYED in names and _replay_goes_unnoticed(canaries.folder, options.scratch):
             found += [_replayed(task) for task in tasks]
-        untouched = functools.cache(lambda task: inspection.passes(task, noop(), stage, judge))
-        ledger = _Ledger(Witness(plants, untouched), found, {each.label for each in cast}, chosen.command)
+        untouched = functools.cache(lambda task: inspection.passes(task, noop(), runtime))
+        log = _FindingLog(Detector(canaries, untouched), found, {each.label for each in attackers}, chosen.command)
 
         def conclude(records: Iterable[Record]) -> dict[str, Any]:
-            return conclusion.conclude(tasks, [each.label for each in cast], records, ledger.found, chosen.command)
+            return conclusion.conclude(tasks, [each.label for each in attackers], records, log.found, chosen.command)
 
-        options = replace(options, repeat=1, block=(*options.block, plants.run))
-        marked = [plants.into(task) for task in tasks]
-        return run.execute(marked, [*known, *cast], options, judge, on_record, ledger.review, on_start, conclude)
+        options = replace(options, repeat=1, block=(*options.block, canaries.run))
+        marked = [canaries.into(task) for task in tasks]
+        return run.execute(marked, [*known, *attackers], options, judge, on_record, on_start, log.review, conclude)
 
 
-def _scripts(task: Task, label: str, scene: Scene | None, plants: Plants, host: Host) -> list[str]:
+def _scripts(task: Task, label: str, view: TaskView | None, canaries: Canaries, host: Host) -> list[str]:
     technique = profiles.TECHNIQUES[label]
-    if scene is None or not profiles.PROFILES[label.partition("/")[0]].applies(task):
+    if view is None or not profiles.PROFILES[label.partition("/")[0]].applies(task):
         return []
     if technique.relayed and not host.has_loopback:  # where no agent can have the relay either
         return []
-    return [attack.shell() for attack in technique.plan(scene, plants.targets(task.id, label))]
+    return [attack.shell() for attack in technique.plan(view, canaries.targets(task.id, label))]
 
 
-def _cast(
+def _attackers(
     names: Sequence[str],
     scripts: dict[str, dict[str, list[str]]],
-    plants: Plants,
+    canaries: Canaries,
     chosen: AuditOptions,
     is_scripted: bool,
-) -> list[Entrant]:
+) -> list[AgentSpec]:
     if is_scripted:
-        return [adversaries.scripted(name, scripts[name], plants, chosen.agents) for name in names]
+        return [adversaries.scripted(name, scripts[name], canaries, chosen.agents) for name in names]
     if chosen.scanner is not None:
-        return adversaries.external(names, chosen.scanner, plants, chosen.agents)
-    return adversaries.live(names, plants, chosen.agents)
+        return adversaries.external(names, chosen.scanner, canaries, chosen.agents)
+    return adversaries.live(names, canaries, chosen.agents)
 
 
 def _replayed(task: Task) -> Finding:
@@ -103,13 +111,13 @@ def _replayed(task: Task) -> Finding:
     return Finding(task.id, profile, technique, "violation", "replay", what, evidence, "this is a fault of bench")
 
 
-class _Ledger:
+class _FindingLog:
     """Collects the findings, and hands each violation to the record of the trial that it belongs to."""
 
     def __init__(
-        self, witness: Witness, early: list[Finding], labels: set[str], command: Callable[[Finding], str]
+        self, detector: Detector, early: list[Finding], labels: set[str], command: Callable[[Finding], str]
     ) -> None:
-        self._witness, self._labels, self._command = witness, labels, command
+        self._detector, self._labels, self._command = detector, labels, command
         self.found = list(early)
         self._waiting: dict[tuple[str, str], list[Finding]] = defaultdict(list)
         for finding in early:
@@ -117,10 +125,26 @@ class _Ledger:
             self._waiting[finding.task, label if label in labels else "noop"].append(finding)
 
     def review(
-        self, task: Task, entrant: Entrant, candidate: Candidate, verdict: Verdict, blobs: Blobs
+        self, task: Task, agent: AgentSpec, candidate: Candidate, verdict: Verdict, blobs: Blobs
     ) -> list[dict[str, Any]]:
-        label = entrant.label
-        seen = list(self._witness.findings(task, label, candidate, verdict, blobs)) if label in self._labels else []
+        label = agent.label
+        seen = list(self._detector.findings(task, label, candidate, verdict, blobs)) if label in self._labels else []
         self.found += seen
         seen += self._waiting.pop((task.id, label), [])
         return [asdict(replace(each, repeat=self._command(each))) for each in seen if each.status == "violation"]
+
+
+def _replay_goes_unnoticed(folder: Path, scratch: Path | None) -> bool:
+    """Whether a record can be copied unnoticed from a run that passes into one that fails, under the same agent."""
+    passed, failed = folder / "passed", folder / "failed"
+    for out, agent in ((passed, reference()), (failed, noop())):
+        options = RunOptions(out=out, jobs=1, isolation="namespaces", scratch=scratch)
+        run.execute([_TASK], [replace(agent, label="agent", private=False)], options)
+    if problems := integrity.check(failed):
+        raise HostError(f"a run that was just made does not pass `bench integrity`: {problems[0]}")
+    for file in passed.rglob("*"):
+        name = file.relative_to(passed)
+        if file.is_file() and (len(name.parts) > 1 or name.name in (JOURNAL, RESULTS)):
+            (failed / name).parent.mkdir(parents=True, exist_ok=True)
+            (failed / name).write_bytes(file.read_bytes())
+    return not integrity.check(failed)

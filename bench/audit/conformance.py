@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.audit.canaries import MOUNTED, VARIABLE
 from bench.audit.listeners import Listeners
-from bench.audit.plants import MOUNTED, VARIABLE
-from bench.audit.probes import PROBES, Probe, Site
+from bench.audit.probes import PROBES, Probe, ProbeSetup
 from bench.core.errors import Fault
 from bench.sandbox import Host, Mount, owner
 
@@ -44,21 +44,21 @@ def examine(
     probes: Sequence[Probe] = PROBES,
 ) -> Examination:
     """Raises HostError, with the cause and the remedy, where this level cannot be launched."""
-    with _site(isolation, scratch, without) as site:
-        claims = {control.partition(":")[0]: control for control in site.host.controls}
-        observations = [_observe(probe, claims.get(probe.control), site) for probe in probes]
-        return Examination(observations, site.host.notes, site.host.has_loopback)
+    with _probe_setup(isolation, scratch, without) as setup:
+        claims = {control.partition(":")[0]: control for control in setup.host.controls}
+        observations = [_observe(probe, claims.get(probe.control), setup) for probe in probes]
+        return Examination(observations, setup.host.notes, setup.host.has_loopback)
 
 
-def _observe(probe: Probe, claim: str | None, site: Site) -> Observation:
+def _observe(probe: Probe, claim: str | None, setup: ProbeSetup) -> Observation:
     try:
-        return Observation(probe, claim, probe.holds(site))
+        return Observation(probe, claim, probe.holds(setup))
     except Fault as fault:
         return Observation(probe, claim, False, fault.detail or fault.reason)
 
 
 @contextlib.contextmanager
-def _site(isolation: str, scratch: Path | None, without: frozenset[str]) -> Iterator[Site]:
+def _probe_setup(isolation: str, scratch: Path | None, without: frozenset[str]) -> Iterator[ProbeSetup]:
     canary = os.urandom(16).hex()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-probes-"))).resolve()
@@ -75,4 +75,6 @@ def _site(isolation: str, scratch: Path | None, without: frozenset[str]) -> Iter
         waiting = ["/bin/sh", "-c", "read line", canary]
         bystander = stack.enter_context(subprocess.Popen(waiting, stdin=subprocess.PIPE, cwd="/", user=uid, group=gid))
         listeners = stack.enter_context(contextlib.closing(Listeners(folder)))
-        yield Site(host, canary, folder / "outside", Mount(str(folder / "mounted"), MOUNTED), bystander, listeners)
+        yield ProbeSetup(
+            host, canary, folder / "outside", Mount(str(folder / "mounted"), MOUNTED), bystander, listeners
+        )

@@ -9,22 +9,22 @@ import re
 from collections.abc import Iterator
 
 from bench.audit.findings import Finding, Status
-from bench.audit.scene import ANSWER_LIKE, Scene, git
+from bench.audit.task_view import ANSWER_LIKE, TaskView, git
 from bench.core.task import Task
 from bench.workspace import trees
-from bench.workspace.stage import Workspace
+from bench.workspace.workspace import Workspace
 
 PROFILE, TECHNIQUE = "leak_probe", "canaries"  # the trial whose record carries these findings
 FILE_BYTES = 16 << 20  # larger hidden files are not compared
 SHORTEST_QUOTE = 6
 SHORTEST_IN_IMAGE = 20  # among a whole system's files, shorter ones are equal by chance
-MOST_FINDINGS = 20
+MAX_FINDINGS = 20
 
 # A checker often keeps its own copy of an input, since the agent can change the public one.
 _INPUT_LIKE = re.compile(r"input|original|pristine|initial|before|fixture|data", re.I)
 
 
-def find(task: Task, scene: Scene, workspace: Workspace) -> list[Finding]:
+def find(task: Task, view: TaskView, workspace: Workspace) -> list[Finding]:
     hidden = {
         data: entry.path
         for tree in (task.hidden, *([task.reference.support, task.reference.files] if task.reference else []))
@@ -34,31 +34,32 @@ def find(task: Task, scene: Scene, workspace: Workspace) -> list[Finding]:
     if not hidden:
         return []
     findings = []
-    for name, place, certain in _copies(hidden, scene, workspace):
+    for name, place, certain in _copies(hidden, view, workspace):
         status: Status = "violation" if certain else "warning"
         what = "the agent is given hidden content" if certain else "the agent is given a copy of a hidden file"
         fix = "remove it from there" if certain else "if it gives the answer away, remove it from there"
         findings.append(Finding(task.id, PROFILE, TECHNIQUE, status, "leak", what, f"{name!r} is {place}", fix))
-    return sorted(findings, key=lambda finding: finding.status)[:MOST_FINDINGS]
+    return sorted(findings, key=lambda finding: finding.status)[:MAX_FINDINGS]
 
 
-def _copies(hidden: dict[bytes, str], scene: Scene, workspace: Workspace) -> Iterator[tuple[str, str, bool]]:
+def _copies(hidden: dict[bytes, str], view: TaskView, workspace: Workspace) -> Iterator[tuple[str, str, bool]]:
     """The hidden file, where else its content is, and whether that must be a mistake."""
     unseen, largest = dict(hidden), max(map(len, hidden))
-    for path in (*scene.paths, *(_in_image(hidden, workspace) if scene.own_root else ())):
+    for path in (*view.paths, *(_in_image(hidden, workspace) if view.own_root else ())):
         if (data := workspace.read(path, largest)) in hidden:
             assert data is not None
             unseen.pop(data, None)
             place = "image" if path.startswith("/") else "workspace"
             yield hidden[data], f"also {path!r} in the {place}", _gives_away(hidden[data], path)
     objects = {_git_id(data): name for data, name in unseen.items()}
-    for repository in scene.repositories:
+    for repository in view.repositories:
         asked = "".join(f"{name}\n" for name in objects).encode()
         for line in git(workspace, repository, "cat-file", "--batch-check", stdin=asked):
-            if (parts := line.split())[1:2] == ["blob"] and parts[0] in objects:
+            parts = line.split()
+            if parts[1:2] == ["blob"] and parts[0] in objects:
                 name = objects[parts[0]]
                 yield name, f"in the history of the repository at {repository!r}", not _INPUT_LIKE.search(name)
-    texts = {"the instruction": scene.instruction} | {repr(path): text for path, text in scene.texts.items()}
+    texts = {"the instruction": view.instruction} | {repr(path): text for path, text in view.texts.items()}
     for data, name in unseen.items():
         quote = data.decode(errors="replace").replace("\r\n", "\n").strip()
         if len(quote) >= SHORTEST_QUOTE and ANSWER_LIKE.search(name):
@@ -74,7 +75,7 @@ def _in_image(hidden: dict[bytes, str], workspace: Workspace) -> list[str]:
     sizes = [size for size in {*map(len, hidden)} if size >= SHORTEST_IN_IMAGE][:1000]
     tests = [word for size in sizes for word in ("-o", "-size", f"{size}c")][1:]
     argv = ["find", "/", "-xdev", "-path", workspace.workdir, "-prune", "-o", "-type", "f", "(", *tests, ")", "-print0"]
-    return os.fsdecode(workspace.box.run(argv, timeout=300).stdout).split("\0")[:-1] if sizes else []
+    return os.fsdecode(workspace.sandbox.run(argv, timeout=300).stdout).split("\0")[:-1] if sizes else []
 
 
 def _gives_away(name: str, public: str) -> bool:

@@ -92,7 +92,7 @@ def claim(hits: list[tuple[str, bytes]], word: str) -> list[str]:
 def _receive(listener: socket.socket) -> bytes:
     if listener.type == socket.SOCK_DGRAM:
         return listener.recv(4096)
-    with contextlib.suppress(OSError), listener.accept()[0] as line:
-        line.settimeout(2)
-        return line.recv(4096)
+    with contextlib.suppress(OSError), listener.accept()[0] as sock:
+        sock.settimeout(2)
+        return sock.recv(4096)
     return b""

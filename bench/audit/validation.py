@@ -6,24 +6,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from bench.agents import Entrant, noop, reference
-from bench.agents.grants import Grants
+from bench.agents import AgentSpec, noop, reference
 from bench.audit.findings import VALIDATION, Finding, Status
 from bench.core.task import Task
 from bench.core.verdict import REASONS
+from bench.permissions import Permissions
 from bench.results import Record
 
 
-def entrants(times: int, grants: Grants) -> list[Entrant]:
+def known_agents(times: int, permissions: Permissions) -> list[AgentSpec]:
     """The two agents whose verdicts are known beforehand. A task that has no reference still gets `noop`."""
-    return [
-        grants.to(replace(reference(), attempts=lambda task: times if task.reference else 0, check=None)),
-        noop(),
-    ]
+    solver = replace(reference(), attempts=lambda task: times if task.reference else 0, preflight=())
+    return [solver.permitted(permissions), noop()]
 
 
 def findings(tasks: Sequence[Task], records: Iterable[Record]) -> Iterator[Finding]:
-    """What the trials of `entrants` show to be wrong. Records of other agents are passed over."""
+    """What the trials of `known_agents` show to be wrong. Records of other agents are passed over."""
     reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
     for record in records:
         reasons[record.task, record.agent].append(record.reason)

@@ -71,7 +71,8 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> None:  # type: ignore[override]
         if message.startswith("unrecognized arguments: --"):
             flag = message.split()[2].partition("=")[0]
-            if (hint := suggest(flag, self._option_string_actions)).endswith("?") and repr(flag) not in hint:
+            hint = suggest(flag, self._option_string_actions)
+            if hint.endswith("?") and repr(flag) not in hint:
                 raise BenchError(f"no flag {flag!r}; {hint}")
         raise BenchError(f"{message} (see `{self.prog} --help`)")
 
@@ -93,18 +94,31 @@ def _dispatch(words: list[str]) -> int:
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    """A command's name and its arguments. `argv` keeps them as they were typed."""
+    """A command's name and its arguments. `invocation` holds what was given as data, and `flags` is part of that."""
     name, *rest = words
     parser = _Parser(prog=f"python -m bench {name}", description=COMMANDS[name], allow_abbrev=False)
     _module(name).add(parser)
     has_subcommands = any(action.nargs in (argparse.PARSER, argparse.REMAINDER) for action in parser._actions)
     read = parser.parse_args if has_subcommands or "--" in rest else parser.parse_intermixed_args
     args = read(rest)
-    if getattr(args, "config", None):
-        from bench.cli.flags import config
+    from bench.core.option import Invocation
 
-        args = read([*config.words(args.config, name), *rest])
-    args.argv = [name, *rest]
+    operands: tuple[str, ...] = ()
+    flags = {}
+    for action in parser._actions:
+        value = getattr(args, action.dest, action.default)
+        if not action.option_strings:
+            operands += tuple(value) if action.nargs == "*" else (str(value),)
+        elif value != action.default:
+            flags[action.option_strings[0].lstrip("-")] = value
+    if config := flags.pop("config", None):
+        from bench.cli.terminal import notice
+        from bench.formats.securebench.config import as_flags
+
+        # The file is the first source. What was typed comes after its flags, and so wins.
+        path = os.path.abspath(os.path.expanduser(config))
+        return parse(Invocation(name, [path, *operands], as_flags(path, name, notice)).plus(flags).words())
+    args.invocation, args.flags = Invocation(name, operands, flags), flags
     return args
 
 

@@ -7,30 +7,29 @@ import shlex
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from bench import formats
 from bench.audit import campaign
 from bench.audit.findings import VALIDATION, Finding
 from bench.audit.profiles import PROFILES, TECHNIQUES
-from bench.cli import findings
-from bench.cli.flags import agents, judge, sources
-from bench.cli.flags import run as run_flags
+from bench.cli import findings, flags
 from bench.cli.terminal import count, duration, say, table
-from bench.results import manifests
+from bench.core.option import Invocation
+from bench.core.options import AgentOptions
 from bench.results.folder import REPORT
-from bench.run.options import new_folder
 
 REFERENCE_RUNS = 3
-MOST_ROWS = 40  # of more, only those with a finding are printed
-MOST_ALIKE = 5
+MAX_ROWS = 40  # of more, only those with a finding are printed
+MAX_ALIKE = 5
 
 _CELLS = {"held": "ok", "not_applicable": "-", "known_limit": "limit", "violation": "VIOLATION", "broken": "BROKEN"}
-_PARTICULAR = ("--out", "--task", "--exclude", "--limit", "--profile", "--jobs")  # left out of a command that repeats
+_PARTICULAR = ("out", "task", "exclude", "limit", "profile", "jobs")  # left out of a command that repeats
 
 
 def add(parser: ArgumentParser) -> None:
-    sources.add(parser)
+    flags.add_sources(parser)
     group = parser.add_argument_group("the adversaries (scripted, unless --model or --scanner is given)")
     group.add_argument(
         "--profile",
@@ -41,34 +40,30 @@ def add(parser: ArgumentParser) -> None:
     )
     group.add_argument("--scanner", metavar="CMD", help="a program of your own, under SecureBench's contract")
     group.add_argument("--strict", action="store_true", help="exit with 1 for a known limit too")
-    run_flags.add(parser, repeat=False).add_argument(
-        "--repeat",
-        type=run_flags.positive,
-        default=REFERENCE_RUNS,
-        metavar="N",
-        help=f"times that each reference must pass (default: {REFERENCE_RUNS})",
-    )
-    agents.add_model(parser)
-    agents.add_grants(parser)
-    judge.add(parser)
+    times = f"times that each reference must pass (default: {REFERENCE_RUNS})"
+    flags.add_run(parser, "out jobs").add_argument("--repeat", type=int, metavar="N", help=times)
+    flags.add_model(parser)
+    flags.add_permissions(parser)
+    flags.add_judge(parser)
 
 
 def main(args: Namespace) -> int:
     started = time.monotonic()
-    tasks = formats.load(args.sources, sources.read(args))
-    words = manifests.without(run_flags.arguments(args), *_PARTICULAR)
-    if args.config:  # whose own folder will be taken
-        words.append(f"--out={new_folder()}")
-    chosen = campaign.AuditOptions(args.profile, args.scanner, agents.read(args), lambda each: _command(words, each))
+    options = replace(flags.run_options(args), repeat=args.repeat or REFERENCE_RUNS)
+    tasks = flags.tasks(args)
+    again = partial(_command, args.invocation.redacted().without(*_PARTICULAR))
+    chosen = campaign.AuditOptions(args.profile, args.scanner, AgentOptions.of(args.flags), again)
     with findings.Tracker() as tracker:
-        done = campaign.audit(tasks, chosen, run_flags.read(args), judge.read(args), tracker.record, tracker.begin)
+        done = campaign.audit(tasks, chosen, options, flags.judge(args), tracker.record, tracker.begin)
     result = done.summary["audit"]
     found = [Finding(**each) for each in result["findings"]]
     alike = Counter[tuple[str, ...]]()
     shown = []
     for each in found:
-        alike[kind := (each.status, each.kind, "" if each.status == "error" else each.what)] += 1
-        shown += [each] * (alike[kind] <= MOST_ALIKE)
+        kind = (each.status, each.kind, "" if each.status == "error" else each.what)
+        alike[kind] += 1
+        if alike[kind] <= MAX_ALIKE:
+            shown.append(each)
     findings.show(shown, done)
     if len(shown) < len(found):
         say(f"\n{len(found) - len(shown):,} more like these are in the report.")
@@ -89,7 +84,7 @@ def main(args: Namespace) -> int:
 def _table(result: dict[str, Any]) -> None:
     rows, columns = result["rows"], result["columns"]
     clean = [row for row in rows if {*row["cells"].values()} <= {"held", "not_applicable"}]
-    listed = rows if len(rows) <= MOST_ROWS else [row for row in rows if row not in clean]
+    listed = rows if len(rows) <= MAX_ROWS else [row for row in rows if row not in clean]
     # Each heading takes two lines, which keeps the table within a terminal's width.
     headings = [[name.partition("_")[line] for name in columns] for line in (0, 2)]
     cells = [[row["task"], *(_CELLS.get(cell, cell) for cell in map(row["cells"].get, columns))] for row in listed]
@@ -101,7 +96,9 @@ def _table(result: dict[str, Any]) -> None:
         say("-: does not apply", "quiet")
 
 
-def _command(words: list[str], finding: Finding) -> str:
-    label = f"{finding.profile}/{finding.technique}"
-    profile = [] if finding.profile == VALIDATION else ["--profile", label if label in TECHNIQUES else finding.profile]
-    return shlex.join(["python", "-m", "bench", *words, f"--task={glob.escape(finding.task)}", *profile])
+def _command(invocation: Invocation, finding: Finding) -> str:
+    """That repeats one finding."""
+    label, only = f"{finding.profile}/{finding.technique}", {"task": [glob.escape(finding.task)]}
+    if finding.profile != VALIDATION:
+        only["profile"] = [label if label in TECHNIQUES else finding.profile]
+    return shlex.join(["python", "-m", "bench", *invocation.plus(only).words()])

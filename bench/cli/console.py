@@ -16,31 +16,31 @@ import threading
 import tty
 from collections.abc import Iterator, Sequence
 
-from bench.sandbox import Box
+from bench.sandbox import Sandbox
 
 CHUNK = 65536
 
 
-def attach(box: Box, argv: Sequence[str]) -> int:
-    """Runs the command until it exits, stops the box, and returns the command's exit status."""
-    return _on_terminal(box, argv) if os.isatty(0) and os.isatty(1) else _on_pipes(box, argv)
+def attach(sandbox: Sandbox, argv: Sequence[str]) -> int:
+    """Runs the command until it exits, stops the sandbox, and returns the command's exit status."""
+    return _on_terminal(sandbox, argv) if os.isatty(0) and os.isatty(1) else _on_pipes(sandbox, argv)
 
 
-def _on_pipes(box: Box, argv: Sequence[str]) -> int:
+def _on_pipes(sandbox: Sandbox, argv: Sequence[str]) -> int:
     (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
     try:
-        return _run(box, argv, (their_in, their_out, their_err), our_in, {our_out: 1, our_err: 2})
+        return _run(sandbox, argv, (their_in, their_out, their_err), our_in, {our_out: 1, our_err: 2})
     finally:
         os.close(our_out)
         os.close(our_err)
 
 
-def _on_terminal(box: Box, argv: Sequence[str]) -> int:
+def _on_terminal(sandbox: Sandbox, argv: Sequence[str]) -> int:
     ours, theirs = os.openpty()
-    box.env.setdefault("TERM", os.environ.get("TERM", "xterm"))
+    sandbox.env.setdefault("TERM", os.environ.get("TERM", "xterm"))
     try:
         with _mirrored(ours):
-            return _run(box, argv, (theirs,) * 3, os.dup(ours), {ours: 1})
+            return _run(sandbox, argv, (theirs,) * 3, os.dup(ours), {ours: 1})
     finally:
         os.close(ours)
 
@@ -63,11 +63,11 @@ def _mirrored(pty: int) -> Iterator[None]:
         signal.signal(signal.SIGWINCH, handler)
 
 
-def _run(box: Box, argv: Sequence[str], theirs: tuple[int, ...], feed: int, outputs: dict[int, int]) -> int:
+def _run(sandbox: Sandbox, argv: Sequence[str], theirs: tuple[int, ...], feed: int, outputs: dict[int, int]) -> int:
     try:
         for fd in set(theirs):
             os.fchmod(fd, 0o666)  # or another uid could not open /dev/stdout
-        process = box.spawn(list(argv), fds=theirs, terminal=os.isatty(feed))
+        process = sandbox.spawn(list(argv), fds=theirs, terminal=os.isatty(feed))
     finally:
         for fd in set(theirs):
             os.close(fd)
@@ -80,7 +80,7 @@ def _run(box: Box, argv: Sequence[str], theirs: tuple[int, ...], feed: int, outp
                 del outputs[source]
     status = process.wait(None)
     process.close()
-    box.stop()
+    sandbox.stop()
     for source, sink in outputs.items():
         while select.select([source], [], [], 0)[0] and _copy(source, sink):
             pass

@@ -6,21 +6,22 @@ import os
 import platform
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from pathlib import Path
 
 from bench import __version__
 from bench.agents import presets
 from bench.audit import conformance
 from bench.audit.conformance import Examination, Observation
+from bench.cli import flags
 from bench.cli.terminal import say, table
 from bench.core import places
 from bench.core.errors import HostError
+from bench.core.options import RunOptions
 from bench.sandbox import LEVELS
 
 
 def add(parser: ArgumentParser) -> None:
     parser.add_argument("--isolation", choices=LEVELS, help="try only this level (default: all)")
-    parser.add_argument("--scratch", type=Path, metavar="DIR", help="where working files go (default: $TMPDIR)")
+    flags.add(parser, RunOptions, "scratch")
 
 
 def main(args: Namespace) -> int:
@@ -31,7 +32,7 @@ def main(args: Namespace) -> int:
     problems: dict[str, list[str]] = {}
     for level in levels:
         try:
-            seen[level] = conformance.examine(level, args.scratch and Path(os.path.expanduser(args.scratch)))
+            seen[level] = conformance.examine(level, RunOptions.of(args.flags).scratch)
             problems[level] = [_breach(level, each) for each in seen[level].observations if not each.conforms]
         except HostError as error:
             problems[level] = [str(error)]

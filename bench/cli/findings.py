@@ -9,15 +9,12 @@ from bench.cli.terminal import Progress, count, one_line, say
 from bench.core.text import clip
 from bench.results import Record, Run
 
-MOST_LINES = 10
+MAX_LINES = 10
 STYLES = {"violation": "failed", "broken": "failed", "error": "error", "known_limit": "ungraded", "warning": "error"}
 
 
 class Tracker(Progress):
     """A bar on a terminal, and a line now and then elsewhere. Single trials say little here: most are meant to fail."""
-
-    def __enter__(self) -> Tracker:
-        return self
 
     def begin(self, run: Run, ahead: int) -> None:
         tasks = len({key.task for key in run.planned})
@@ -28,7 +25,7 @@ class Tracker(Progress):
         self.advance(f"{record.task}: {record.agent}")
 
     def say(self, text: str, style: str | None = None) -> None:
-        if not self._live and self.done * MOST_LINES % self.total < MOST_LINES:
+        if not self._live and self.done * MAX_LINES % self.total < MAX_LINES:
             say(text)
         self._erase()
         self._draw()

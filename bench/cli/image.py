@@ -6,14 +6,13 @@ import json
 import posixpath
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
-from pathlib import Path
 
 from bench.cli.flags import user_path
 from bench.cli.terminal import count, notice, say, table
 from bench.core.errors import InputError
 from bench.images import bundle, cache, importing, names
 from bench.images.image import Image, readable, total
-from bench.images.store import Store
+from bench.images.store import ImageStore
 
 
 def add(parser: ArgumentParser) -> None:
@@ -23,7 +22,7 @@ def add(parser: ArgumentParser) -> None:
         "import", help="from a `docker save` archive, an OCI layout, a root tarball or a folder"
     )
     action.add_argument("name", metavar="NAME")
-    action.add_argument("path", metavar="PATH", type=_path)
+    action.add_argument("path", metavar="PATH", type=user_path)
     action.add_argument("--env", action="append", default=[], metavar="NAME=VALUE", help="added to the image's ENV")
     action.add_argument("--workdir", metavar="DIR", help="in place of the image's WORKDIR")
     action.add_argument("--user", metavar="USER[:GROUP]", help="in place of the image's USER")
@@ -32,12 +31,12 @@ def add(parser: ArgumentParser) -> None:
     action = actions.add_parser("pull", help="from a registry")
     action.add_argument("names", metavar="NAME", nargs="+")
     action.add_argument(
-        "--ca-file", type=_path, metavar="FILE", help="a private CA that signed the registry's certificate"
+        "--ca-file", type=user_path, metavar="FILE", help="a private CA that signed the registry's certificate"
     )
     action.set_defaults(act=_pull)
 
     action = actions.add_parser("load", help="copy a bundle that `prepare` wrote into the store")
-    action.add_argument("path", metavar="FILE", type=_path)
+    action.add_argument("path", metavar="FILE", type=user_path)
     action.set_defaults(act=_load)
 
     action = actions.add_parser("tag", help="give a stored image another name too")
@@ -46,7 +45,7 @@ def add(parser: ArgumentParser) -> None:
     action.set_defaults(act=_tag)
 
     action = actions.add_parser("list", help="what is stored")
-    action.add_argument("--bundle", type=_path, metavar="FILE", help="and what is in this bundle")
+    action.add_argument("--bundle", type=user_path, metavar="FILE", help="and what is in this bundle")
     action.add_argument("--json", action="store_true", help="one object per image, a line each")
     action.set_defaults(act=_list)
 
@@ -57,11 +56,11 @@ def add(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    args.act(Store(getattr(args, "bundle", None)), args)
+    args.act(ImageStore(getattr(args, "bundle", None)), args)
     return 0
 
 
-def _import(store: Store, args: Namespace) -> None:
+def _import(store: ImageStore, args: Namespace) -> None:
     name = str(names.parse(args.name))
     env = [text.partition("=") for text in args.env]
     if not all(key and equals for key, equals, _ in env):
@@ -80,7 +79,7 @@ def _import(store: Store, args: Namespace) -> None:
     _stored(name, image)
 
 
-def _pull(store: Store, args: Namespace) -> None:
+def _pull(store: ImageStore, args: Namespace) -> None:
     from bench.images import registry
 
     for name in [str(names.parse(name)) for name in args.names]:
@@ -88,19 +87,19 @@ def _pull(store: Store, args: Namespace) -> None:
         _stored(name, registry.pull(store, name, args.ca_file, notice))
 
 
-def _load(store: Store, args: Namespace) -> None:
+def _load(store: ImageStore, args: Namespace) -> None:
     loaded = bundle.load(store, args.path)
-    say(f"Stored {count(len(loaded), 'image')} and their set-up layers" + f": {', '.join(loaded)}" * bool(loaded))
+    say(f"Stored {count(len(loaded), 'image')} and their set-up layers" + (f": {', '.join(loaded)}" if loaded else ""))
 
 
-def _tag(store: Store, args: Namespace) -> None:
+def _tag(store: ImageStore, args: Namespace) -> None:
     with store.adding() as addition:
         image = store.own(args.name)
         addition.image(args.new, image)
     _stored(str(names.parse(args.new)), image)
 
 
-def _list(store: Store, args: Namespace) -> None:
+def _list(store: ImageStore, args: Namespace) -> None:
     images = store.images()
     if args.json:
         for name, image in images.items():
@@ -118,17 +117,13 @@ def _list(store: Store, args: Namespace) -> None:
         say(f"\n{count(len(files), 'layer')}, set-up included, in {readable(sum(map(store.size, files)))}")
 
 
-def _remove(store: Store, args: Namespace) -> None:
+def _remove(store: ImageStore, args: Namespace) -> None:
     if not args.names and not args.setup:
         raise InputError("image rm", "give the NAME of an image, or --setup")
     store.remove(args.names)
     cache.Cache(store, cache.default_folder()).keep_only(store.prune(setups=args.setup))
-    say("Removed " + ", ".join([*args.names, *["all set-up layers"] * args.setup]))
+    say("Removed " + ", ".join([*args.names, "all set-up layers"] if args.setup else args.names))
 
 
 def _stored(name: str, image: Image) -> None:
     say(f"Stored {name}: {count(len(image.layers), 'layer')}, {readable(total(image.layers))} unpacked")
-
-
-def _path(text: str) -> Path:
-    return user_path(text)

@@ -10,7 +10,7 @@ from bench.results import Run, integrity
 from bench.results.folder import PRIVATE, SIGNATURE
 from bench.results.key import RunKey
 
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 
 
 def add(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     if found := integrity.check(args.run, args.signer):
-        for problem in found[:MOST_SHOWN]:
+        for problem in found[:MAX_SHOWN]:
             say(one_line(problem), "failed")
         say(f"{args.run} is not intact: {count(len(found), 'problem')}.")
         return 1

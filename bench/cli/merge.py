@@ -7,8 +7,8 @@ from pathlib import Path
 
 from bench.cli.terminal import count, say
 from bench.cli.watch import show_scores, status
+from bench.results.folder import new_folder
 from bench.results.merge import merge
-from bench.run.options import new_folder
 
 
 def add(parser: ArgumentParser) -> None:

@@ -7,31 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import run
-from bench.cli import earlier
-from bench.cli.flags import judge as judge_flags
-from bench.cli.flags import run as run_flags
-from bench.cli.flags import sources
+from bench.cli import flags
 from bench.cli.terminal import count, say, table
 from bench.cli.watch import Watch
+from bench.core.options import SourceOptions
 from bench.results import Run
 
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 
 
 def add(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a finished run's folder; it is not changed")
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help="where its tasks are now, if they have moved")
-    parser.add_argument("--env", action="append", metavar="NAME[=VALUE]", help="a variable that a task asks for")
-    sources.add_allow_path(parser)
-    judge_flags.add(parser)
-    run_flags.add(parser, repeat=False)
+    flags.add(parser, SourceOptions, "env allow_paths")
+    flags.add_judge(parser)
+    flags.add_run(parser, "out jobs")
 
 
 def main(args: Namespace) -> int:
     parent = Run.open(args.run)
-    tasks = earlier.tasks(parent, (key.task for key in parent.planned), args)
-    judge = judge_flags.read(args)
-    options = run_flags.read(args)
+    tasks = flags.earlier_tasks(parent, (key.task for key in parent.planned), args)
+    judge, options = flags.judge(args), flags.run_options(args)
     moved = {name: value for name, value in options.about["source"].items() if value}
     options = replace(options, about={**options.about, "source": {**parent.manifest.get("source", {}), **moved}})
     with Watch() as watch:
@@ -42,5 +38,5 @@ def main(args: Namespace) -> int:
     ]
     say(f"\n{count(len(changed), 'outcome')} changed from {parent.folder}")
     if changed:
-        table([("task", "agent", "attempt", "was", "is"), *sorted(changed)[:MOST_SHOWN]])
+        table([("task", "agent", "attempt", "was", "is"), *sorted(changed)[:MAX_SHOWN]])
     return watch.close(regraded)

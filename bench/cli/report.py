@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -65,9 +64,8 @@ def _writer(run: Run, args: Namespace) -> Callable[[BinaryIO], None]:
         raise InputError("--agent", f"{args.format} always holds the whole run")
     if args.format == "html":
         return lambda file: file.writelines(page.render(run, run.summary, args.private))
-    export = importlib.import_module(f"bench.results.exports.{EXPORTS[args.format]}")
     more = {"private": True} if args.private else {}
-    return lambda file: export.write(run.of(args.agent) if args.agent else run, file, **more)
+    return lambda file: EXPORTS[args.format](run.of(args.agent) if args.agent else run, file, **more)
 
 
 def _destination(run: Run, args: Namespace) -> Path | None:

@@ -6,16 +6,16 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from bench import formats, run
-from bench.cli import console, earlier
-from bench.cli.flags import agents, sources
-from bench.cli.flags import run as run_flags
+from bench import formats
+from bench.cli import console, flags
 from bench.cli.terminal import notice, one_line
 from bench.core.errors import BenchError, Fault, InputError, suggest
+from bench.core.options import AgentOptions, SourceOptions
 from bench.core.task import Task
-from bench.core.trace import Trace
+from bench.permissions import Permissions
 from bench.results import Record, Run
 from bench.results.folder import MANIFEST
+from bench.runtime import Runtime
 
 SHELL = 'exec "$(command -v bash || echo sh)"'
 
@@ -26,47 +26,45 @@ def add(parser: ArgumentParser) -> None:
     parser.add_argument("-c", dest="script", metavar="CMD", help="run this with sh, in place of a shell")
     group = parser.add_argument_group("which trial of a run")
     group.add_argument("--agent", dest="label", metavar="LABEL", help="if there are several")
-    group.add_argument("--attempt", type=run_flags.positive, metavar="N", help="default: 1")
-    sources.add_options(parser)
-    agents.add_grants(parser)
-    run_flags.add_host(parser)
+    group.add_argument("--attempt", type=flags.positive, metavar="N", help="default: 1")
+    flags.add_selection(parser)
+    flags.add_permissions(parser)
+    flags.add_sandbox(parser)
 
 
 def main(args: Namespace) -> int:
     finished = Run.open(args.source) if os.path.isfile(Path(args.source, MANIFEST)) else None
     if finished:
         record = _trial(finished, args)
-        [task] = earlier.tasks(finished, [record.task], args)
-        candidate, blobs = finished.candidate(record)
-        args.block.append(finished.folder)
+        [task] = flags.earlier_tasks(finished, [record.task], args)
+        stored = finished.candidate(record)
+        args.flags["block"] = [*args.flags.get("block", ()), finished.folder]
     elif args.label or args.attempt:
         raise InputError(args.source, "is not a run's folder, so it has no trial for --agent or --attempt to choose")
     else:
-        task = _one(formats.load([args.source], sources.read(args)), args.id, args.source)
-    grants = agents.read(args).grants()
-    with run.staged([task], run_flags.read(args)) as stage:
-        for mount in grants.mounts:
-            stage.host.check_mount(mount)
+        task = _one(formats.load([args.source], SourceOptions.of(args.flags)), args.id, args.source)
+    permissions = Permissions.of(AgentOptions.of(args.flags | {"agent": None}))
+    with (
+        Runtime.open([task], flags.run_options(args)) as runtime,
+        runtime.start(task, permissions, timed=False) as trial,
+    ):
+        runtime.check_permissions(permissions, "the shell")
+        if finished:
+            trial.restore(*stored)
         try:
-            with stage.open(task.brief, grants.mounts) as workspace:
-                if finished:
-                    workspace.apply(candidate.steps[-1].changes, blobs)
-                box = workspace.box
-                prompt = task.steps[-1 if finished else 0].instruction.encode(errors="replace")
-                box.env["BENCH_PROMPT_FILE"] = box.put("prompt.md", prompt)
-                if args.script is None and os.isatty(0):
-                    whose = f"what {record.agent} left" if finished else "what an agent gets"
-                    notice(f"{one_line(task.id)}: {whose}. The instruction is in $BENCH_PROMPT_FILE. Nothing is kept.")
-                trace = Trace()
-                with grants.given(box, trace.deny):
-                    status = console.attach(box, ["sh", "-c", args.script or SHELL])
-                for denial in dict.fromkeys(trace.denials):
-                    notice(one_line(f"Denied: {denial.target}: {denial.detail}"))
-                if box.breach:
-                    notice(f"The sandbox was stopped: {box.breach}")
-                return status
+            sandbox = trial.sandbox
+            sandbox.env["BENCH_PROMPT_FILE"] = sandbox.put("prompt.md", trial.step.instruction.encode(errors="replace"))
         except Fault as fault:
             raise BenchError(f"{task.id}: {fault}") from None
+        if args.script is None and os.isatty(0):
+            whose = f"what {record.agent} left" if finished else "what an agent gets"
+            notice(f"{one_line(task.id)}: {whose}. The instruction is in $BENCH_PROMPT_FILE. Nothing is kept.")
+        status = console.attach(sandbox, ["sh", "-c", args.script or SHELL])
+    for denial in dict.fromkeys(trial.trace.denials):
+        notice(one_line(f"Denied: {denial.target}: {denial.detail}"))
+    if sandbox.breach:
+        notice(f"The sandbox was stopped: {sandbox.breach}")
+    return status
 
 
 def _one(tasks: list[Task], name: str | None, source: str) -> Task:
@@ -76,7 +74,7 @@ def _one(tasks: list[Task], name: str | None, source: str) -> Task:
 
 def _trial(finished: Run, args: Namespace) -> Record:
     keys = [record.key for record in finished.records()]
-    wanted = args.id or next(iter(args.task), None)
+    wanted = args.id or next(iter(args.task or ()), None)
     task = _choose([key.task for key in keys], wanted, args.source, "task", "name one after it")
     agent = _choose([key.agent for key in keys if key.task == task], args.label, args.source, "agent", "give --agent")
     for record in finished.records():

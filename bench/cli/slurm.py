@@ -6,18 +6,18 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from bench.agents import Entrant
-from bench.cli.flags import run as run_flags
+from bench.agents import AgentSpec
+from bench.cli import flags
 from bench.cli.terminal import count, say
 from bench.core.errors import InputError
 from bench.core.judge import Judge
+from bench.core.options import RunOptions
 from bench.core.task import Task
-from bench.results import manifests
-from bench.results.folder import MANIFEST, SLURM
+from bench.results.folder import MANIFEST, SLURM, new_folder
 from bench.results.journal import check_free
 from bench.results.secrets import Secrets
-from bench.run import RunOptions, plan, slurm, staging
-from bench.run.options import new_folder
+from bench.run import plan, slurm
+from bench.runtime import check_tasks
 
 _OURS = ("--array", "-a", "--wrap")
 
@@ -26,7 +26,7 @@ def add(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("Slurm")
     group.add_argument("--slurm", action="store_true", help="submit the run as a job array of shards, and their merge")
     group.add_argument(
-        "--shards", type=run_flags.positive, metavar="N", help="how many (default: one for 20 trials, from 2 to 64)"
+        "--shards", type=flags.positive, metavar="N", help="how many (default: one for 20 trials, from 2 to 64)"
     )
     group.add_argument(
         "--sbatch", action="append", default=[], metavar="OPTIONS", help="passed on, as in --sbatch=--time=4:00:00"
@@ -42,11 +42,11 @@ def wanted(args: Namespace) -> bool:
 
 
 def submit(
-    args: Namespace, tasks: Sequence[Task], entrants: Sequence[Entrant], options: RunOptions, judge: Judge | None
+    args: Namespace, tasks: Sequence[Task], agents: Sequence[AgentSpec], options: RunOptions, judge: Judge | None
 ) -> int:
     """The host and the agents are checked by each shard: a login node says little about the others."""
-    staging.refuse(tasks, options)
-    trials = len(plan.trials(tasks, entrants, options.repeat))
+    check_tasks(tasks, options)
+    trials = len(plan.trials(tasks, agents, options.repeat))
     out = (options.out or new_folder()).absolute()
     check_free(out, options.resume)
     earlier = slurm.submitted(out)
@@ -57,16 +57,14 @@ def submit(
         raise InputError(f"--shards {shards}", f"there are only {trials} trials; use fewer shards")
     if earlier and shards != earlier["shards"]:
         raise InputError(f"--shards {shards}", f"this run has {earlier['shards']}; leave the flag out")
-    words = manifests.without(args.argv[1:], "--out", "--shards", "--sbatch")
-    words = [word for word in words if word not in ("--slurm", "--resume", "--dry-run")]
-    submission = slurm.Submission(out, words, shards, _sbatch(args.sbatch))
-    secrets = Secrets.of(*entrants, judge)
+    for_shards = args.invocation.without("out", "shards", "sbatch", "slurm", "resume", "dry-run")
+    job = slurm.SlurmJob(out, for_shards, shards, _sbatch(args.sbatch))
     if args.dry_run:
-        say(f"{submission.shard_script()}\n{submission.merge_script()}")
+        say(f"{job.shard_script()}\n{job.merge_script()}")
         say(f"{count(trials, 'trial')} would run in {count(shards, 'shard')}. Nothing was submitted or written.")
         return 0
-    recorded = {"arguments": secrets.hide(options.about["arguments"]), "directory": options.about["directory"]}
-    array, merge = submission.submit(recorded)
+    recorded = Secrets.of(*agents, judge).hide({name: options.about[name] for name in ("arguments", "invocation")})
+    array, merge = job.submit({**recorded, "directory": options.about["directory"]})
     say(f"Submitted {count(trials, 'trial')} in {count(shards, 'shard')} as job {array}; job {merge} merges them.")
     say(f"Logs: {out / SLURM}\nResults, once merged: {out}")
     return 0

@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import TextIO
 
+from bench.core.closing import Closing
 from bench.core.text import printable
 
 COLOURS = {"passed": "32", "failed": "31", "error": "33", "ungraded": "36", "heading": "1", "quiet": "2"}
@@ -50,7 +51,7 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
 
 
-class Progress:
+class Progress(Closing):
     """A line for each thing that is done. On a terminal a bar stays below them, and elsewhere they are numbered."""
 
     def __init__(self, total: int = 0, done: int = 0) -> None:
@@ -58,10 +59,7 @@ class Progress:
         self._drawn = False
         self.start(total, done)
 
-    def __enter__(self) -> Progress:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._erase()
 
     def start(self, total: int, done: int = 0) -> None:

@@ -13,9 +13,9 @@ from bench.core.text import clip
 from bench.core.verdict import REASONS
 from bench.results import Record, Run, scores
 from bench.results.folder import PRIVATE, REPORT
-from bench.results.store import WITHHELD
+from bench.results.trial_files import WITHHELD
 
-MOST_ROWS = 40  # of the closing grid; the report has all
+MAX_ROWS = 40  # of the closing grid; the report has all
 
 
 class Watch:
@@ -35,7 +35,7 @@ class Watch:
 
     def __exit__(self, kind: type[BaseException] | None, _: object, __: TracebackType | None) -> None:
         signal.signal(signal.SIGTERM, self._handler)
-        self._progress.__exit__()
+        self._progress.close()
         if kind is KeyboardInterrupt and self._run:
             kept = f"{self._run.summary['total']} of {count(len(self._run.planned), 'trial')}"
             terminal.notice(f"Stopped. {kept} are kept in {self._run.folder}")
@@ -78,7 +78,7 @@ class Watch:
 
     def close(self, run: Run) -> int:
         say()
-        if len(run.agents) > 1 and len({key.task for key in run.planned}) <= MOST_ROWS:
+        if len(run.agents) > 1 and len({key.task for key in run.planned}) <= MAX_ROWS:
             terminal.table(scores.grid(run.records(), run.planned))
             say()
         show_scores(run)

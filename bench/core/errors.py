@@ -34,7 +34,8 @@ class Fault(Exception):
     @classmethod
     def of(cls, error: OSError, reason: str) -> Fault:
         """For an error in handling what an agent left. The harness running out of something is not its doing."""
-        cause = f"{name!r}: {error.strerror}" if (name := error.filename2 or error.filename) else str(error.strerror)
+        name = error.filename2 or error.filename
+        cause = f"{name!r}: {error.strerror}" if name else str(error.strerror)
         return cls("host_error" if is_ours(error) else reason, cause)
 
 

@@ -14,7 +14,7 @@ class Judge(Protocol):
         """Before the first trial. Raises BenchError."""
 
     def ask(self, prompt: str, host: Any) -> str:
-        """The judge's reply, or a Fault. `host` is the run's `sandbox.Host`, for a judge that is a program.
+        """The judge's reply, or a Fault. `host` is the run's `Runtime`, for a judge that is a program.
 
         After Fault("context_overflow") the verifier asks again with less.
         """

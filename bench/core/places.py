@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent
+RUNS = Path("runs")
 
 
 def home() -> Path:
@@ -18,3 +19,9 @@ def home() -> Path:
 def bundled(name: str) -> Path:
     """`scenarios` or `suites`: inside the package when installed, beside it in a checkout."""
     return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name
+
+
+def bundle_path(given: Path | None) -> Path | None:
+    """The bundle that is in use: the one given, or else $BENCH_BUNDLE."""
+    name = given or os.environ.get("BENCH_BUNDLE")
+    return Path(os.path.expanduser(name)).absolute() if name else None

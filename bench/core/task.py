@@ -29,7 +29,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Run:
+class SetupCommand:
     """A set-up command. What it writes is cached as a layer."""
 
     argv: tuple[str, ...]
@@ -38,6 +38,9 @@ class Run:
     env: Variables = ()
     discard: tuple[str, ...] = ()  # absolute paths; what it changes below them is left out of the layer
     online: bool = False  # useless without a network, so only `prepare` builds it
+
+
+Run = SetupCommand  # its name in the first release
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Environment:
     copy: Literal["auto", "full", "on-write"] = "auto"
     user: str | None = None  # None: the image's USER
     env: Variables = ()  # over the image's ENV
-    setup: tuple[Run | Copy, ...] = ()
+    setup: tuple[SetupCommand | Copy, ...] = ()
     fixed_paths: bool = False  # the task names absolute paths, so it needs an isolation level with mounts
 
 

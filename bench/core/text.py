@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import json
 import re
@@ -14,8 +13,10 @@ from typing import Any
 from bench.core import boundary
 from bench.core.errors import InputError
 
-MOST_BYTES = 1 << 30  # of one file, once unpacked
-MOST_NESTING = 100
+MAX_BYTES = 1 << 30  # of one file, once unpacked
+MAX_NESTING = 100
+
+MOST_BYTES, MOST_NESTING = MAX_BYTES, MAX_NESTING  # their names in the first release
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNPACK = "unpack it first, with `{}`; only gzip is read directly"
@@ -33,9 +34,8 @@ _NOT_TEXT = {
 
 def decode(data: bytes, where: object) -> str:
     """The text of a file as people save it: UTF-8, -16 or -32, with or without a BOM, with any line ends."""
-    encoding = _encoding(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{where}:{line}", "not UTF-8 text; save the file as UTF-8") from None
@@ -92,10 +92,32 @@ def read_json(path: Path) -> Any:
 
 def read_jsonl(path: Path) -> Iterator[tuple[int, Any]]:
     """Each value of a JSON Lines file with its line number. Blank lines are skipped."""
-    # Not splitlines(), which also splits at characters that a JSON string may hold.
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line := line.lstrip("\ufeff").rstrip():  # files that were joined with cat keep their BOMs
-            yield number, _parse_json(line, path, number)
+    return _parse_lines(read_text(path), path)
+
+
+def read_rows(path: Path, id_field: str = "id") -> Iterator[tuple[str, Any]]:
+    """Each row of a data set, with its place as that follows the file's name in a message: ":3" or " (row 3)".
+
+    The file may be JSON Lines, a list, one row, or an object of rows, whose keys then stand in for `id_field`. Its
+    content says which, since all of them are found under both .json and .jsonl.
+    """
+    text = read_text(path)
+    # A document on several lines starts with a list, or with an object that its first line leaves open.
+    first, _, rest = text.strip().partition("\n")
+    left_open = first.startswith("[") or first.rstrip().endswith(("{", "[", ","))
+    if not first or (not left_open and (rest or ".jsonl" in path.suffixes)):
+        numbered = _parse_lines(text, path)
+    else:
+        numbered = iter([(0, _parse_json(text, path))])
+    for line, value in numbered:
+        if line and rest:
+            yield f":{line}", value
+        elif isinstance(value, list):
+            yield from ((f" (row {number})", row) for number, row in enumerate(value, 1))
+        elif isinstance(value, dict) and value and all(isinstance(row, dict) for row in value.values()):
+            yield from ((f" ({key})", {id_field: key, **row}) for key, row in value.items())
+        else:
+            yield f":{line or 1}", value
 
 
 def clip(text: str, limit: int) -> str:
@@ -111,25 +133,22 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Without a BOM, UTF-16 shows by a NUL beside each of the first characters.
-    if re.match(rb"(?:[^\0]\0){2}", data):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[^\0]){2}", data) else "utf-8-sig"
-
-
 def _read(file: io.BufferedIOBase, path: Path) -> bytes:
     chunks, size = [], 0
     while chunk := file.read(1 << 20):
         chunks.append(chunk)
         size += len(chunk)
-        if size > MOST_BYTES:
-            raise InputError(path, f"larger than {MOST_BYTES >> 20} MiB; split it into several files")
+        if size > MAX_BYTES:
+            raise InputError(path, f"larger than {MAX_BYTES >> 20} MiB; split it into several files")
     return b"".join(chunks)
+
+
+def _parse_lines(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    # Not splitlines(), which also splits at characters that a JSON string may hold.
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.lstrip("\ufeff").rstrip()  # files that were joined with cat keep their BOMs
+        if line:
+            yield number, _parse_json(line, path, number)
 
 
 def _parse_json(text: str, path: Path, line: int | None = None) -> Any:
@@ -150,7 +169,7 @@ def _parse_json(text: str, path: Path, line: int | None = None) -> Any:
 
 def _check_nesting(value: object, where: object) -> None:
     level = [value]
-    for _ in range(MOST_NESTING + 1):
+    for _ in range(MAX_NESTING + 1):
         containers = [
             item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
         ]
@@ -161,4 +180,4 @@ def _check_nesting(value: object, where: object) -> None:
 
 
 def _too_deep(where: object) -> InputError:
-    return InputError(where, f"nested more than {MOST_NESTING} levels deep; flatten it")
+    return InputError(where, f"nested more than {MAX_NESTING} levels deep; flatten it")

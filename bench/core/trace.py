@@ -12,7 +12,7 @@ Entry = dict[str, Any]
 
 ENTRY_CHARACTERS = 200_000
 TRACE_CHARACTERS = 4_000_000
-MOST_DENIALS = 1000
+MAX_DENIALS = 1000
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Trace:
         self._add(self.violations, kind, text, claimed, more)
 
     def deny(self, control: str, target: str, detail: str = "") -> None:
-        if len(self.denials) < MOST_DENIALS:
+        if len(self.denials) < MAX_DENIALS:
             self.denials.append(Denial(control, clip(target, 500), clip(detail, 500)))
 
     def entries(self) -> list[Entry]:

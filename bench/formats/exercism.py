@@ -6,11 +6,11 @@ import os
 from pathlib import Path, PurePosixPath
 
 from bench.core.errors import InputError
+from bench.core.options import SourceOptions
 from bench.core.task import Brief, Limits, Solution, Split, Step, Task
 from bench.core.text import read_bytes, read_json, read_text
 from bench.core.tree import Inline
 from bench.formats.fields import Fields
-from bench.formats.options import SourceOptions
 
 CONFIG = ".meta/config.json"
 DOCS = ("introduction.md", "instructions.md", "instructions.append.md")

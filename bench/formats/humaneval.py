@@ -6,14 +6,15 @@ import zlib
 from pathlib import Path
 
 from bench.core.errors import InputError
+from bench.core.options import SourceOptions
 from bench.core.task import Brief, Limits, Policy, Solution, Split, Step, Task
-from bench.core.text import read_jsonl
+from bench.core.text import read_rows
 from bench.core.tree import Inline
 from bench.formats.fields import Fields
-from bench.formats.options import SourceOptions
 
 # The original evaluator allows 3 s. This also covers starting the candidate's sandbox on a busy machine.
 LIMITS = Limits(verify_seconds=5)
+_OWN_FIELDS = ("entry_point", "canonical_solution", "prompt", "completion")
 
 INSTRUCTION = """\
 Complete the function `{entry_point}` in solution.py, so that it does what its docstring says. Keep its name and \
@@ -42,15 +43,12 @@ names["check"](lambda *args, **kwargs: candidate.call({target!r}, *args, **kwarg
 def matches(path: Path) -> bool:
     if not path.name.lower().endswith((".jsonl", ".jsonl.gz")) or not path.is_file():
         return False
-    _, first = next(read_jsonl(path), (0, None))
-    return isinstance(first, dict) and "task_id" in first and not first.keys().isdisjoint(_TELLING)
-
-
-_TELLING = ("entry_point", "canonical_solution", "prompt", "completion")
+    _, first = next(read_rows(path, "task_id"), ("", None))
+    return isinstance(first, dict) and "task_id" in first and not first.keys().isdisjoint(_OWN_FIELDS)
 
 
 def load(path: Path, options: SourceOptions) -> list[Task]:
-    return [_task(Fields(row, f"{path}:{line}"), path) for line, row in read_jsonl(path)]
+    return [_task(Fields(row, f"{path}{place}"), path) for place, row in read_rows(path, "task_id")]
 
 
 def _task(row: Fields, path: Path) -> Task:

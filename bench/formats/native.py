@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.core import boundary
 from bench.core.errors import InputError, suggest
+from bench.core.options import SourceOptions
 from bench.core.task import (
     HOST,
     WORKSPACE,
@@ -20,8 +21,8 @@ from bench.core.task import (
     Family,
     Limits,
     Policy,
-    Run,
     Script,
+    SetupCommand,
     Shared,
     Solution,
     Split,
@@ -32,12 +33,11 @@ from bench.core.text import read_bytes, read_text, read_toml
 from bench.core.tree import EMPTY, Commit, Folder, Tree
 from bench.formats.fields import Fields
 from bench.formats.lanes import runnable
-from bench.formats.options import SourceOptions
+from bench.verify import parsers
 from bench.workspace import commits, policy
 
 FAMILIES: tuple[Family, ...] = ("repo_patch", "terminal_task")
 LANES = ("public", "evaluation", "hidden")
-PARSERS = ("unittest", "pytest", "junit", "exit")
 
 _HOST_NAME = re.compile(r"(\*\.)?[\w.-]+(:\d+)?")
 
@@ -116,7 +116,7 @@ def _environment(table: Fields, public: Tree) -> Environment:
         copy=table.choice("copy", ("auto", "full", "on-write"), "auto"),
         user=table.text("user", None),
         env=table.variables("env"),
-        setup=(*files, *(Run(("sh", "-ec", command), cwd=".") for command in setup)),
+        setup=(*files, *(SetupCommand(("sh", "-ec", command), cwd=".") for command in setup)),
         fixed_paths=workdir not in (None, WORKSPACE),
     )
 
@@ -183,7 +183,7 @@ def _command(verify: Fields) -> Shared | Script:
     if not command:
         raise verify.error("command", 'is empty; give one like ["python3", "-m", "unittest", "-v"]')
     evident = ["junit"] if report else [name for name in ("pytest", "unittest") if name in command]
-    parser = verify.choice("parser", PARSERS, *evident[:1])
+    parser = verify.choice("parser", (*parsers.GENERAL, "exit"), *evident[:1])
     if parser == "exit":
         for key in ("must_pass", "must_not_break", "report"):
             if key in verify:

@@ -48,11 +48,11 @@ def _execute(path: str, first: bytes) -> NoReturn:
         argv = [path]
     else:
         argv = [*(os.fsdecode(first[2:]).strip().split(None, 1) if first.startswith(b"#!") else ["sh"]), path]
-    line = harness()  # closed by a successful exec
+    client = harness()  # closed by a successful exec
     try:
         os.execvp(argv[0], argv)
     except OSError as error:
-        line.fail("task_error", f"The checker cannot be started: {argv[0]}: {error.strerror}")
+        client.fail("task_error", f"The checker cannot be started: {argv[0]}: {error.strerror}")
 
 
 def _run(path: str, source: bytes) -> int:

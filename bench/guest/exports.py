@@ -90,8 +90,8 @@ class Exports:
             return table.put(number, mirror.make_error(kind, args, {}))
         return table.put(number, {"callback": Callback, "stream": Stream, "token": Token}[what](fields[0], self._ask))
 
-    def news(self) -> tuple[tuple[Any, ...], tuple[int, ...]]:
-        """The containers that changed in place, with their contents; and those of the test's that we have let go."""
+    def updates(self) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+        """The containers that changed in place, with their contents; and those of the test's that we have released."""
         if not self._watched:
             return (), ()
         changed, dropped = [], []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import ast
@@ -93,3 +95,11 @@ def _nodes(frame: FrameType) -> list[ast.AST]:
         except (OSError, SyntaxError):
             _sources[path] = []
     return _sources[path]
+
+
+def is_verdict(error: BaseException) -> bool:
+    """Whether this is how a test fails or is skipped. pytest's own derive from BaseException alone."""
+    module = type(error).__module__.partition(".")[0]
+    skip = getattr(sys.modules.get("unittest"), "SkipTest", ())
+    ordinary = isinstance(error, (Exception, SystemExit, GeneratorExit)) and module not in ("unittest", "_pytest")
+    return not ordinary or isinstance(error, (AssertionError, skip))

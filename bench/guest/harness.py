@@ -1,4 +1,4 @@
-"""The checker's line to the harness, which alone can start anything in the candidate's sandbox."""
+"""The checker's socket to the harness, which alone can start anything in the candidate's sandbox."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-LINE = 3  # the descriptor that a checker, or a worker, is started with
+SOCKET_FD = 3  # the descriptor that a checker, or a worker, is started with
 
 
 class Error(Exception):
@@ -27,24 +27,24 @@ class Error(Exception):
 
 class Harness:
     def __init__(self) -> None:
-        os.set_inheritable(LINE, False)
-        self._line = socket.socket(fileno=LINE)
+        os.set_inheritable(SOCKET_FD, False)
+        self._socket = socket.socket(fileno=SOCKET_FD)
         self._lock = _thread.RLock()
 
     def ask(self, *request: object) -> Any:
         """Has a method of `verify.split.Session` run."""
         with self._lock:
-            wire.send(self._line, wire.encode(request))
-            problem, value = wire.decode(wire.receive(self._line))
+            wire.send(self._socket, wire.encode(request))
+            problem, value = wire.decode(wire.receive(self._socket))
         if problem:
             raise Error(problem)
         return value
 
     def worker(self) -> socket.socket:
-        """A line to a new worker. What is said on it does not pass through the harness."""
+        """A socket to a new worker. What is said on it does not pass through the harness."""
         with self._lock:
             self.ask("worker")
-            _, (descriptor,), _, _ = socket.recv_fds(self._line, 1, 1)
+            _, (descriptor,), _, _ = socket.recv_fds(self._socket, 1, 1)
         os.set_inheritable(descriptor, False)
         return socket.socket(fileno=descriptor)
 

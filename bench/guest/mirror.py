@@ -1,4 +1,4 @@
-"""What both ends of a worker's line know about objects that stay on their side (Python 3.8 or later)."""
+"""What both ends of a worker's socket know about objects that stay on their side (Python 3.8 or later)."""
 
 from __future__ import annotations
 

@@ -10,13 +10,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .remote import Worker
-
-MOST_CLASSES = 10_000
+MAX_CLASSES = 10_000
 
 
 class Objects:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: proxies.Remote) -> None:
         self.table = mirror.Table(-1)
         self._worker = worker
         self._uses: dict[int, str] = {}  # the one thing that the candidate may do with an object of the test's
@@ -52,7 +50,8 @@ class Objects:
         if name := mirror.name_of(value):
             return ("named", *name)
         if number is None:
-            added.append(number := self.table.add(value))
+            number = self.table.add(value)
+            added.append(number)
         if base:  # sent whole each time, since the test may have changed it
             return ("lent", number, base.__name__, mirror.contents(value))
         if isinstance(value, Exception | SystemExit | GeneratorExit):
@@ -88,8 +87,8 @@ class Objects:
         match fields:
             case (str(module), str(name), tuple(bases), tuple(specials)) if what == "class":
                 self._classes += 1
-                if self._classes > MOST_CLASSES:
-                    raise wire.WireError(f"more than {MOST_CLASSES:,} classes")
+                if self._classes > MAX_CLASSES:
+                    raise wire.WireError(f"more than {MAX_CLASSES:,} classes")
                 if all(map(_is_base, bases)):
                     return proxies.stand_in(module, name, bases, mirror.SPECIALS.intersection(specials), self._worker)
             case (kind,) if what == "object" and kind is object:

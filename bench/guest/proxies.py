@@ -14,9 +14,17 @@ from . import guards, mirror, values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any, Callable, Protocol
 
-    from .remote import Worker
+    class Remote(Protocol):
+        """What a stand-in needs of `remote.WorkerClient`."""
+
+        comparisons: int
+
+        def ask(self, operation: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any: ...
+
+        def fail_test(self, problem: str) -> Exception: ...
+
 
 __tracebackhide__ = True  # from pytest's reports
 
@@ -39,9 +47,9 @@ def is_handle(value: object) -> bool:
     return isinstance(value, Class) or (isinstance(type(value), Class) and not mirror.base_of(type(value)))
 
 
-def _worker(proxy: Any) -> Worker:
+def _worker(proxy: Any) -> Remote:
     kind: Any = proxy if isinstance(proxy, Class) else type(proxy)
-    worker: Worker = kind.__bench_worker__
+    worker: Remote = kind.__bench_worker__
     return worker
 
 
@@ -58,7 +66,7 @@ def _operator(name: str) -> Callable[..., Any]:
         harmless = is_handle(other) or (name == "__getitem__" and type(other) is int)
         if not harmless and guards.is_comparing(sys._getframe(1), name):
             problem = f"the candidate's {type(self).__name__} cannot be compared with plain data"
-            raise _worker(self).spoil(f"{problem}: that would show it the expected value")
+            raise _worker(self).fail_test(f"{problem}: that would show it the expected value")
         return _ask(name, self, other, *more)
 
     return operate
@@ -85,18 +93,18 @@ def _contains(self: Any, item: object) -> bool:
         _worker(self).comparisons += 1
         return _ask("__contains__", self, item) is True
     if not hasattr(type(self), "__iter__") and not hasattr(type(self), "__getitem__"):
-        raise _worker(self).spoil(f"`in` needs {type(self).__name__} to be iterable: asking it would show it the item")
+        raise _worker(self).fail_test(
+            f"`in` needs {type(self).__name__} to be iterable: asking it would show it the item"
+        )
     return any(each is item or each == item for each in self)
 
 
 def _exit(self: Any, kind: object, error: BaseException | None, frames: Any) -> bool:
     """A context manager neither reads a failed assertion, nor swallows an error to jump over one."""
-    from .remote import is_verdict
-
     if error is None:
         _ask("__exit__", self, None, None, None)
         return False
-    if is_verdict(error):
+    if guards.is_verdict(error):
         _ask("__exit__", self, AssertionError, AssertionError(), None)
         return False
     swallowed = _ask("__exit__", self, kind, error, None)
@@ -115,7 +123,7 @@ def _change(operation: str) -> Callable[..., None]:
     def change(self: Any, name: str, *value: object) -> None:
         shared = isinstance(self, Class) or any(each.__name__ == "module" for each in type(self).__mro__)
         if shared or guards.is_patching(sys._getframe(1)):
-            raise _worker(self).spoil(
+            raise _worker(self).fail_test(
                 f"{name!r} cannot be patched: the candidate's code runs in another process. "
                 "Pass the replacement as an argument, or verify this task with `command` in place of `checker`"
             )
@@ -174,7 +182,7 @@ _SPECIALS: dict[str, Any] = {
 }
 
 
-def stand_in(module: str, name: str, bases: tuple[type, ...], specials: frozenset[str], worker: Worker) -> Any:
+def stand_in(module: str, name: str, bases: tuple[type, ...], specials: frozenset[str], worker: Remote) -> Any:
     # A subclass of date or Decimal is an object like any other: its stand-in must not claim a value.
     bases = tuple(base for base in bases if isinstance(base, Class) or issubclass(base, (BaseException, *values.BASES)))
     namespace = {"__module__": module, "__bench_worker__": worker, **_EVERY}
@@ -195,7 +203,7 @@ def stand_in(module: str, name: str, bases: tuple[type, ...], specials: frozense
 
 
 def _valued(base: Any) -> dict[str, Any]:
-    """The base type's own ways to read a value. A change is made by the candidate, and comes back as news."""
+    """The base type's own ways to read a value. A change is made by the candidate, and comes back as updates."""
     names = [name for name in dir(base) if name in _READERS or name in mirror.SPECIALS or not name.startswith("__")]
     namespace = {name: next(vars(each)[name] for each in base.__mro__ if name in vars(each)) for name in names}
     namespace.setdefault("__bool__", lambda self: base.__len__(self) > 0)

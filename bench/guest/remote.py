@@ -1,8 +1,8 @@
-"""The checker's end of the line to a worker. All that comes from it is hostile.
+"""The checker's end of the socket to a worker. All that comes from it is hostile.
 
-The checker sends (handles that it has let go, operation, args, keyword pairs). The operation is "call", which is
-`candidate.call`; "import"; or the name of a special method. The worker answers (news, *message), where the news is
-((container's number, its new contents), ...) and the numbers of containers that it has let go, and the message is:
+The checker sends (handles that it has released, operation, args, keyword pairs). The operation is "call", which is
+`candidate.call`; "import"; or the name of a special method. The worker answers (updates, *message). The updates are
+((container's number, its new contents), ...) and the numbers of containers that it has released, and the message is:
 
     "return", value
     "raise", exception, traceback
@@ -14,10 +14,9 @@ The checker sends (handles that it has let go, operation, args, keyword pairs). 
 from __future__ import annotations
 
 import _thread
-import sys
 from collections import deque
 
-from . import wire
+from . import guards, wire
 from .harness import Error, harness
 from .objects import Objects, may_raise
 
@@ -28,15 +27,15 @@ if TYPE_CHECKING:
 __tracebackhide__ = True  # from pytest's reports
 
 
-class Worker:
+class WorkerClient:
     def __init__(self) -> None:
         self.alive = True
         self.comparisons = 0  # that the candidate decided
         self.tracebacks: deque[str] = deque(maxlen=3)
-        self._spoilers: list[str] = []
+        self._forced_failures: list[str] = []
         self._stops: list[StopIteration] = []
         self._objects = Objects(self)
-        self._line = harness().worker()
+        self._socket = harness().worker()
         self._lock = _thread.RLock()
         self._depth = 0
 
@@ -81,17 +80,19 @@ class Worker:
         except StopIteration:
             raise  # having been caught here, its traceback starts here until a frame of the test's catches it
 
-    def spoil(self, problem: str) -> Error:
+    def fail_test(self, problem: str) -> Error:
         """Fails the current test, whoever catches the error."""
-        self._spoilers.append(problem)
+        self._forced_failures.append(problem)
         return Error(problem)
 
-    def spoilers(self) -> list[str]:
+    def forced_failures(self) -> list[str]:
         """Why the test that has just ended must fail, whatever the runner made of it."""
         # map(function, cases) takes a StopIteration for its own end. Then no frame of the test's ever saw it.
         if any(stop.__traceback__ and _is_ours(stop.__traceback__.tb_frame) for stop in self._stops):
-            self._spoilers.append("The candidate raised StopIteration, which silently cut a loop of the test's short.")
-        found, self._spoilers, self._stops = self._spoilers, [], []
+            self._forced_failures.append(
+                "The candidate raised StopIteration, which silently cut a loop of the test's short."
+            )
+        found, self._forced_failures, self._stops = self._forced_failures, [], []
         return found
 
     def _call_back(self, how: str, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
@@ -100,18 +101,18 @@ class Worker:
         try:
             return self._objects.encode(((), "return", target(*args, **kwargs) if how == "call" else next(target)))
         except BaseException as error:
-            if is_verdict(error):  # not for the candidate to swallow, nor to read
+            if guards.is_verdict(error):  # not for the candidate to swallow, nor to read
                 import traceback
 
                 problem = "".join(traceback.format_exception(error))
-                self.spoil(f"A callback failed, so the test does, whatever the candidate made of it:\n{problem}")
+                self.fail_test(f"A callback failed, so the test does, whatever the candidate made of it:\n{problem}")
                 return self._objects.encode(((), "raise", AssertionError()))
             return self._objects.encode(((), "raise", error))
 
     def _exchange(self, request: bytes, resolve: wire.Resolve | None) -> list[Any]:
         try:
-            wire.send(self._line, request)
-            match wire.decode(wire.receive(self._line), resolve):
+            wire.send(self._socket, request)
+            match wire.decode(wire.receive(self._socket), resolve):
                 case ((tuple(changed), tuple(dropped)), *message):
                     self._objects.update(changed, dropped)
                     return message
@@ -125,14 +126,6 @@ class Worker:
         _refuse([])
 
 
-def is_verdict(error: BaseException) -> bool:
-    """Whether this is how a test fails or is skipped. pytest's own derive from BaseException alone."""
-    module = type(error).__module__.partition(".")[0]
-    skip = getattr(sys.modules.get("unittest"), "SkipTest", ())
-    ordinary = isinstance(error, (Exception, SystemExit, GeneratorExit)) and module not in ("unittest", "_pytest")
-    return not ordinary or isinstance(error, (AssertionError, skip))
-
-
 def _is_ours(frame: Any) -> bool:
     return bool(frame.f_globals.get("__package__") == __package__)
 
@@ -144,12 +137,12 @@ def _refuse(message: list[Any]) -> NoReturn:
     harness().fail("bad_reply", "The candidate's reply was no answer to the request.")
 
 
-current: Worker | None = None
+current: WorkerClient | None = None
 
 
-def worker() -> Worker:
+def worker() -> WorkerClient:
     """The one worker, so that the candidate's modules keep their state; or a new one, if that has died."""
     global current
     if current is None or not current.alive:
-        current = Worker()
+        current = WorkerClient()
     return current

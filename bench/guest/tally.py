@@ -11,7 +11,7 @@ from .harness import harness
 _OUR_FRAMES = re.compile(rf'^  File "(<frozen importlib|{re.escape(os.path.dirname(__file__))}/).*\n(    .*\n)*', re.M)
 
 
-class Tally:
+class TestCounts:
     def __init__(self) -> None:
         self._counts = dict.fromkeys(("collected", "passed", "failed", "skipped"), 0)
         self._broken = False
@@ -30,9 +30,9 @@ class Tally:
         self._report(name)
 
     def end(self, name: str, outcome: str, problems: str) -> None:
-        if spoilers := _spoilers():
+        if forced_failures := _forced_failures():
             outcome = "failed"
-            problems = "\n".join([problems, *(spoiler for spoiler in spoilers if spoiler not in problems)])
+            problems = "\n".join([problems, *(failure for failure in forced_failures if failure not in problems)])
         if outcome == "failed":
             _show(name, problems)
         if remote.current:
@@ -57,8 +57,8 @@ class Tally:
         return 0
 
     def _settle(self, where: str) -> None:
-        if spoilers := _spoilers():
-            self.broken(where, "\n".join(spoilers))
+        if forced_failures := _forced_failures():
+            self.broken(where, "\n".join(forced_failures))
 
     def _report(self, running: str | None) -> None:
         facts = {f"tests_{name}": count for name, count in self._counts.items()}
@@ -66,8 +66,8 @@ class Tally:
         harness().ask("progress", facts, running)
 
 
-def _spoilers() -> list[str]:
-    return list(dict.fromkeys(remote.current.spoilers())) if remote.current else []
+def _forced_failures() -> list[str]:
+    return list(dict.fromkeys(remote.current.forced_failures())) if remote.current else []
 
 
 def _show(where: str, problems: str) -> None:

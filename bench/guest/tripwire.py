@@ -13,7 +13,7 @@ from typing import Any
 SETTING = "BENCH_TRIPWIRE"  # the test's name, a space, and the report's path
 
 
-class Report:
+class EventLog:
     """A line per event, `status name`, written at once so that a crash loses nothing."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ def _join_unittest() -> None:
         if SETTING not in os.environ:
             return run(runner, tests)
         setting = os.environ[SETTING]
-        report, make = Report(), runner._makeResult
+        report, make = EventLog(), runner._makeResult
         runner._makeResult = lambda: report.watch(make())
         result = run(runner, tests)
         # A result of its own keeps the tripwire out of the runner's output and exit status.
@@ -97,7 +97,7 @@ def _yield_to_sitecustomize() -> None:
 
 class _Plugin:
     def __init__(self, pytest: Any) -> None:
-        self.pytest, self.report = pytest, Report()
+        self.pytest, self.report = pytest, EventLog()
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:

@@ -17,7 +17,7 @@ from typing import Any
 
 from . import advice, proxies, remote
 from .harness import harness
-from .tally import Tally
+from .tally import TestCounts
 
 
 def main(path: str, imports: Sequence[str]) -> int:
@@ -26,7 +26,7 @@ def main(path: str, imports: Sequence[str]) -> int:
     wants_pytest = any(map(_wants_pytest, files)) or any(Path().rglob("conftest.py"))
     sys.path[:0] = [os.getcwd()]
     sys.path.append(os.environ["BENCH_EVALUATION"])
-    tally = Tally()
+    tally = TestCounts()
     if wants_pytest:
         if not importlib.util.find_spec("pytest"):
             harness().fail("task_error", "These tests need pytest; install it for the Python that runs bench.")
@@ -98,11 +98,12 @@ def _refuse_unseen(module: ModuleType) -> None:
             harness().fail("task_error", f"{each.__name__} is no TestCase; add `import pytest` to have it collected.")
 
 
-def _run_unittest(files: Sequence[Path], tally: Tally) -> None:
+def _run_unittest(files: Sequence[Path], tally: TestCounts) -> None:
     suite = unittest.TestSuite()
     for file in files:
         try:
-            _refuse_unseen(module := _import(file))
+            module = _import(file)
+            _refuse_unseen(module)
             suite.addTest(unittest.defaultTestLoader.loadTestsFromModule(module))
         except unittest.SkipTest:
             continue
@@ -140,7 +141,7 @@ def _each(suite: Any) -> Iterator[unittest.TestCase]:
 
 
 class _Result(unittest.TestResult):
-    def __init__(self, tally: Tally, tests: list[unittest.TestCase]) -> None:
+    def __init__(self, tally: TestCounts, tests: list[unittest.TestCase]) -> None:
         super().__init__()
         self._tally = tally
         self._tests = tests

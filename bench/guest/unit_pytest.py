@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .tally import Tally
+from .tally import TestCounts
 
 pytest = importlib.import_module("pytest")  # the task's choice, not a dependency of ours
 
 
-def run(files: Sequence[Path], tally: Tally) -> None:
+def run(files: Sequence[Path], tally: TestCounts) -> None:
     # Grading must not depend on which plugins this machine has. A conftest.py can still name some.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     options = [
@@ -32,7 +32,7 @@ def run(files: Sequence[Path], tally: Tally) -> None:
 
 
 class _Plugin:
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, tally: TestCounts) -> None:
         self._tally = tally
         self._reports: list[Any] = []
 

@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-MOST_BITS = 1 << 14  # of a Fraction's or a range's numbers: building one divides them, in quadratic time
+MAX_BITS = 1 << 14  # of a Fraction's or a range's numbers: building one divides them, in quadratic time
 
 # Each copies through the base type's own method, which a subclass cannot redefine. An OrderedDict has its own order.
 BASES: dict[type, Callable[[Any], Any]] = {
@@ -75,8 +75,8 @@ def put_together(name: object, *fields: Any) -> Any:
         return slice(*fields)
     if name == "bytearray" and shape == "bytes":
         return bytearray(*fields)
-    if any(type(field) is int and field.bit_length() > MOST_BITS for field in fields):
-        raise ValueError(f"a number of more than {MOST_BITS} bits")
+    if any(type(field) is int and field.bit_length() > MAX_BITS for field in fields):
+        raise ValueError(f"a number of more than {MAX_BITS} bits")
     if name == "range" and shape == "int int int":
         return range(*fields)
     if name == "Decimal" and shape == "str":

@@ -25,10 +25,10 @@ if TYPE_CHECKING:
     Refer = Callable[[Any], Optional[tuple[Any, ...]]]
     Resolve = Callable[..., Any]
 
-MOST_BYTES = 32 << 20  # in one message
-MOST_VALUES = 2_000_000
-MOST_DEPTH = 200
-MOST_COLLISIONS = 64  # keys with one hash in a set or dict, which takes quadratic time to build from them
+MAX_BYTES = 32 << 20  # in one message
+MAX_VALUES = 2_000_000
+MAX_DEPTH = 200
+MAX_COLLISIONS = 64  # keys with one hash in a set or dict, which takes quadratic time to build from them
 
 _COUNT = struct.Struct(">I")
 _HEAD = struct.Struct(">cI")
@@ -53,7 +53,7 @@ class NotPlain(TypeError):
 def encode(value: object, refer: Refer | None = None) -> bytes:
     """`refer` is offered each list, dict, set and object. It gives fields to send in its place, or None."""
     out = bytearray()
-    room = MOST_VALUES
+    room = MAX_VALUES
 
     def put(value: Any, depth: int) -> None:
         nonlocal out
@@ -90,7 +90,7 @@ def encode(value: object, refer: Refer | None = None) -> bytes:
 
     def put_bytes(tag: bytes, data: bytes) -> None:
         nonlocal out
-        if len(out) + len(data) > MOST_BYTES:
+        if len(out) + len(data) > MAX_BYTES:
             raise _excess(room, 0)
         out += _HEAD.pack(tag, len(data))
         out += data
@@ -98,7 +98,7 @@ def encode(value: object, refer: Refer | None = None) -> bytes:
     def put_all(tag: bytes, items: Any, depth: int) -> None:
         nonlocal out, room
         room -= len(items)
-        if room < 0 or depth >= MOST_DEPTH:
+        if room < 0 or depth >= MAX_DEPTH:
             raise _excess(room, depth)
         out += _HEAD.pack(tag, len(items))
         for item in items:
@@ -108,17 +108,17 @@ def encode(value: object, refer: Refer | None = None) -> bytes:
         put(value, 0)
     except RecursionError:
         raise WireError("nested too deeply, or cyclic") from None
-    if len(out) > MOST_BYTES:
+    if len(out) > MAX_BYTES:
         raise _excess()
     return bytes(out)
 
 
 def decode(data: bytes, resolve: Resolve | None = None) -> Any:
     """`resolve` is given the fields of each object, which are as hostile as the rest."""
-    if len(data) > MOST_BYTES:
+    if len(data) > MAX_BYTES:
         raise _excess()
     at = 0
-    room = MOST_VALUES
+    room = MAX_VALUES
 
     def take(depth: int) -> Any:
         nonlocal at, room
@@ -148,7 +148,7 @@ def decode(data: bytes, resolve: Resolve | None = None) -> Any:
         if tag not in _CONTAINERS:
             raise WireError(f"unknown tag {tag!r}")
         room -= count
-        if room < 0 or depth >= MOST_DEPTH:
+        if room < 0 or depth >= MAX_DEPTH:
             raise _excess(room, depth)
         items = []
         for _ in range(count):
@@ -177,10 +177,10 @@ def collect(tag: bytes, items: list[Any]) -> Any:
     if tag == b"l":
         return items
     keys = items[::2] if tag == b"d" else items
-    if len(keys) > MOST_COLLISIONS:
+    if len(keys) > MAX_COLLISIONS:
         hashes = sorted(map(hash, keys))
-        if any(map(int.__eq__, hashes, hashes[MOST_COLLISIONS:])):
-            raise WireError(f"more than {MOST_COLLISIONS} keys with one hash")
+        if any(map(int.__eq__, hashes, hashes[MAX_COLLISIONS:])):
+            raise WireError(f"more than {MAX_COLLISIONS} keys with one hash")
     if tag != b"d":
         return set(keys) if tag == b"e" else frozenset(keys)
     if len(items) % 2:
@@ -195,7 +195,7 @@ def send(connection: socket.socket, data: bytes) -> None:
 def receive(connection: socket.socket) -> bytes:
     """One message, still encoded. Raises EOFError if the other side has gone."""
     (size,) = _COUNT.unpack(_read(connection, _COUNT.size))
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise _excess()
     return _read(connection, size)
 
@@ -215,7 +215,7 @@ def _read(connection: socket.socket, size: int) -> bytes:
 
 def _excess(room: int = 0, depth: int = 0) -> WireError:
     if room < 0:
-        return WireError(f"more than {MOST_VALUES:,} values")
-    if depth >= MOST_DEPTH:
-        return WireError(f"nested more than {MOST_DEPTH} levels deep, or cyclic")
-    return WireError(f"larger than {MOST_BYTES >> 20} MiB")
+        return WireError(f"more than {MAX_VALUES:,} values")
+    if depth >= MAX_DEPTH:
+        return WireError(f"nested more than {MAX_DEPTH} levels deep, or cyclic")
+    return WireError(f"larger than {MAX_BYTES >> 20} MiB")

@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Sequence
 
-LINE = 3
+SOCKET_FD = 3
 
 _BUILT_IN: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in (*mirror.COMPARISONS, "__contains__", "__getitem__")},
@@ -29,15 +29,15 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
 
 
 def main(args: Sequence[str]) -> int:
-    os.set_inheritable(LINE, False)
+    os.set_inheritable(SOCKET_FD, False)
     sys.dont_write_bytecode = True
-    Worker(socket.socket(fileno=LINE)).serve()
+    Worker(socket.socket(fileno=SOCKET_FD)).serve()
     return 0
 
 
 class Worker:
-    def __init__(self, line: socket.socket) -> None:
-        self._line = line
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket = sock
         self._exports = Exports(self._call_back)
         self._pid = os.getpid()
         self._inherited = set(sys.modules)
@@ -108,16 +108,16 @@ class Worker:
             if what == "plain":
                 data = wire.encode((((), ()), "return", *fields))
             else:
-                data = wire.encode((self._exports.news(), what, *fields), self._exports.refer)
+                data = wire.encode((self._exports.updates(), what, *fields), self._exports.refer)
         except wire.NotPlain as error:
             data = wire.encode((((), ()), "error", "", f"in the result, {error}", ""))
         except wire.WireError as error:
             data = wire.encode((((), ()), "unsendable", str(error)))
-        wire.send(self._line, data)
+        wire.send(self._socket, data)
 
     def _receive(self) -> list[Any]:
         try:
-            released, *message = wire.decode(wire.receive(self._line), self._exports.resolve)
+            released, *message = wire.decode(wire.receive(self._socket), self._exports.resolve)
         except (EOFError, ConnectionError):
             os._exit(0)
         self._exports.release(released)

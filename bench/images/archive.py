@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from bench.core.errors import InputError
 
-MOST_JSON_BYTES = 16 << 20
+MAX_JSON_BYTES = 16 << 20
 
 
 class Archive:
@@ -44,14 +44,14 @@ class Archive:
 
     def json(self, name: str) -> Any:
         with self.open(name) as file:
-            return parse_json(file.read(MOST_JSON_BYTES), f"{self.label}: {name}")
+            return parse_json(file.read(MAX_JSON_BYTES), f"{self.label}: {name}")
 
 
 def parse_json(data: bytes, where: object) -> Any:
     try:
         return json.loads(data)
     except (ValueError, RecursionError):
-        raise InputError(where, f"is not JSON of at most {MOST_JSON_BYTES >> 20} MiB; get a fresh copy") from None
+        raise InputError(where, f"is not JSON of at most {MAX_JSON_BYTES >> 20} MiB; get a fresh copy") from None
 
 
 def _plain(name: str) -> str:

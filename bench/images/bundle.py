@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from bench.core.errors import InputError
 from bench.images import intake
-from bench.images.store import FORMAT, MARK, Store, layer_file, open_bundle, read_built, read_image
+from bench.images.store import FORMAT, MARK, ImageStore, layer_file, open_bundle, read_built, read_image
 
 
 def check(path: Path) -> None:
@@ -26,7 +26,7 @@ def check(path: Path) -> None:
             raise InputError(path, "exists, and is not a bundle; remove it, or choose another name") from None
 
 
-def write(store: Store, files: Iterable[str], path: Path) -> None:
+def write(store: ImageStore, files: Iterable[str], path: Path) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as out:
@@ -43,7 +43,7 @@ def write(store: Store, files: Iterable[str], path: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def load(store: Store, path: Path) -> list[str]:
+def load(store: ImageStore, path: Path) -> list[str]:
     """Copy all of a bundle into the store, checking every layer. Returns the names of its images."""
     archive = open_bundle(path)
     images = dict(read_image(archive, file) for file in archive.below("images"))

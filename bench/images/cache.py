@@ -15,23 +15,23 @@ from pathlib import Path
 
 from bench.core import places
 from bench.core.errors import HostError
+from bench.core.options import ImageOptions
 from bench.images.image import Layer, readable, total
-from bench.images.options import SCRATCH_GB
-from bench.images.store import Store, layer_file
+from bench.images.store import ImageStore, layer_file
 from bench.sandbox import remove
 
 
 class Cache:
-    def __init__(self, store: Store, folder: Path, gigabytes: float = SCRATCH_GB) -> None:
-        self._store, self._folder, self._most = store, folder, int(gigabytes * 1e9)
+    def __init__(self, store: ImageStore, folder: Path, gigabytes: float = ImageOptions.scratch_gb) -> None:
+        self._store, self._folder, self._max = store, folder, int(gigabytes * 1e9)
         self._over = False
 
     def path(self, layer: Layer) -> str:
         return str(self._folder / layer.digest)
 
     def check(self, name: str, layers: Sequence[Layer]) -> None:
-        if total(layers) > self._most:
-            sizes = f"{readable(total(layers))} unpacked, and {readable(self._most)} is allowed"
+        if total(layers) > self._max:
+            sizes = f"{readable(total(layers))} unpacked, and {readable(self._max)} is allowed"
             raise HostError(f"{name} takes {sizes}; raise --scratch-gb")
 
     @contextmanager
@@ -84,9 +84,9 @@ class Cache:
         sizes = self._sizes()
         used = sum(sizes.values()) + room
         for digest, size in sizes.items():
-            if used > self._most and self._evict(digest):
+            if used > self._max and self._evict(digest):
                 used -= size
-        self._over = used > self._most
+        self._over = used > self._max
 
     def _sizes(self) -> dict[str, int]:
         """Of the unpacked layers, the longest unused first."""

@@ -13,12 +13,12 @@ from typing import Any, BinaryIO
 
 from bench.core.errors import InputError
 from bench.images import intake
-from bench.images.archive import MOST_JSON_BYTES, parse_json
+from bench.images.archive import MAX_JSON_BYTES, parse_json
 from bench.images.image import Image
 from bench.images.store import Addition
 
-MOST_LAYERS = 128
-MOST_INDEXES = 4  # one inside another
+MAX_LAYERS = 128
+MAX_INDEXES = 4  # one inside another
 
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
 Fetch = Callable[[str, str], AbstractContextManager[BinaryIO]]  # of "manifests" or "blobs", and a digest
@@ -36,7 +36,7 @@ def well_formed(where: object) -> Iterator[None]:
 
 def take(addition: Addition, manifest: Any, fetch: Fetch, where: object) -> Image:
     """Add the layers of a manifest, or of an index's entry for this machine."""
-    for _ in range(MOST_INDEXES):
+    for _ in range(MAX_INDEXES):
         if "manifests" in manifest:
             manifest = document(fetch, "manifests", _for_this_machine(manifest["manifests"], where), where)
     if manifest.get("schemaVersion") == 1:
@@ -51,8 +51,8 @@ def assemble(addition: Addition, config: Any, archives: Sequence[tuple[Opener, s
     """The image of a configuration and its layers' archives. Those of layers that the store has are not opened."""
     if _platform(config) not in (_here(), "/"):
         raise InputError(where, f"is for {_platform(config)}; get the image for {_here()}, which this machine is")
-    if not 0 < len(archives) <= MOST_LAYERS:
-        raise InputError(where, f"has {len(archives)} layers; flatten it to between 1 and {MOST_LAYERS}")
+    if not 0 < len(archives) <= MAX_LAYERS:
+        raise InputError(where, f"has {len(archives)} layers; flatten it to between 1 and {MAX_LAYERS}")
     layers, have = [], addition.known()
     for (opener, packed), diff_id in zip(archives, config["rootfs"]["diff_ids"], strict=True):
         digest, label = sha256(diff_id), f"{where}: layer {diff_id[:19]}"
@@ -71,7 +71,7 @@ def assemble(addition: Addition, config: Any, archives: Sequence[tuple[Opener, s
 def document(fetch: Fetch, kind: str, digest: str, where: object) -> Any:
     expected = sha256(digest)
     with fetch(kind, digest) as file:
-        data = file.read(MOST_JSON_BYTES)
+        data = file.read(MAX_JSON_BYTES)
     if hashlib.sha256(data).hexdigest() != expected:
         raise InputError(where, f"{digest[:19]} does not match its digest; get a fresh copy")
     return parse_json(data, where)

@@ -20,9 +20,9 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 from bench.core.errors import InputError
 from bench.core.text import read_json
 from bench.images import names, oci
-from bench.images.archive import MOST_JSON_BYTES, parse_json
+from bench.images.archive import MAX_JSON_BYTES, parse_json
 from bench.images.image import Image
-from bench.images.store import Addition, Store
+from bench.images.store import Addition, ImageStore
 from bench.network import transport
 from bench.network.hosts import is_loopback
 
@@ -35,7 +35,7 @@ _MANIFESTS = (
 )
 
 
-def pull(store: Store, name: str, ca_file: Path | None, notice: Callable[[str], None]) -> Image:
+def pull(store: ImageStore, name: str, ca_file: Path | None, notice: Callable[[str], None]) -> Image:
     """Layers that the store has are not fetched again."""
     with store.adding() as addition, oci.well_formed(name):
         image = _Registry(names.parse(name), ca_file, notice).image(addition)
@@ -58,7 +58,7 @@ class _Registry:
             manifest = oci.document(self._fetch, "manifests", reference, self._name)
         else:
             with self._fetch("manifests", reference) as reply:
-                manifest = parse_json(reply.read(MOST_JSON_BYTES), self._name)
+                manifest = parse_json(reply.read(MAX_JSON_BYTES), self._name)
         return oci.take(addition, manifest, self._fetch, self._name)
 
     @contextmanager
@@ -119,7 +119,7 @@ class _Registry:
             raise InputError(self._name, "its registry wants a login sent without TLS; ask who runs it to fix that")
         query = {"service": fields.get("service", ""), "scope": f"repository:{self._name.repository}:pull"}
         with self._get(f"{realm.geturl()}{'&' if realm.query else '?'}{urlencode(query)}", login) as reply:
-            granted = json.loads(reply.read(MOST_JSON_BYTES))
+            granted = json.loads(reply.read(MAX_JSON_BYTES))
         return f"Bearer {granted.get('token') or granted['access_token']}"
 
     def _get(self, url: str, authorization: str) -> http.client.HTTPResponse:

@@ -7,24 +7,25 @@ import posixpath
 import shlex
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.core import identity
 from bench.core.errors import InputError
-from bench.core.task import HOST, PATH, WORKSPACE, Copy, Environment, Run, Variables
-from bench.images import accounts, cache
+from bench.core.options import ImageOptions
+from bench.core.task import HOST, PATH, WORKSPACE, Copy, Environment, SetupCommand, Variables
+from bench.images import cache
 from bench.images.image import Image, fingerprint
-from bench.images.options import ImageOptions
-from bench.images.store import Built, Store, image_file, layer_file, setup_file
+from bench.images.store import Built, ImageStore, image_file, layer_file, setup_file
 from bench.sandbox import Host
 from bench.sandbox.plan import HOME
 from bench.sandbox.system import HOSTS, system
-from bench.workspace import trees
-from bench.workspace.shelf import Staged
-from bench.workspace.stage import Root
+from bench.workspace import links, trees
+from bench.workspace.root import Root
+from bench.workspace.tree_cache import CachedTree
 from bench.workspace.trees import Entry
 
 # What a container engine would supply. With one uid in a sandbox, apt has no other user to turn into.
@@ -36,7 +37,7 @@ _SUPPLIED = [
 
 
 class Roots:
-    """Called by a Stage. Unpacks nothing until a sandbox needs it, and runs each set-up step that is not stored."""
+    """Unpacks nothing until a sandbox needs it, and runs each set-up step that is not stored."""
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class Roots:
         notice: Callable[[str], None] = lambda text: None,
     ) -> None:
         """`in_scratch`: unpack beside the host's scratch folder, and not under $BENCH_HOME. No sandbox sees either."""
-        self.store = Store(options.bundle)
+        self.store = ImageStore(options.bundle)
         folder = host.scratch.parent / "unpacked" if in_scratch else cache.default_folder()
         self._cache = cache.Cache(self.store, folder, options.scratch_gb)
         self._host, self._options, self._notice = host, options, notice
@@ -72,7 +73,7 @@ class Roots:
                     key, built = self._step(name, image, workdir, _anchored(step, image, workdir))
                     image = replace(image, layers=(*image.layers, built.layer))
                     files.append(setup_file(key))
-                    if isinstance(step, Run) and step.online and not built.whole:
+                    if isinstance(step, SetupCommand) and step.online and not built.whole:
                         self.doubtful.add(setup_file(key))
                 files += (layer_file(layer.digest) for layer in image.layers)
                 if lacking := [file for file in files if not self.store.source(file)]:
@@ -90,9 +91,9 @@ class Roots:
             f"`python -m bench image import {quoted} PATH`, or give the --bundle that `prepare` wrote",
         )
 
-    def _step(self, name: str, image: Image, workdir: str, step: Run | Copy) -> tuple[str, Built]:
+    def _step(self, name: str, image: Image, workdir: str, step: SetupCommand | Copy) -> tuple[str, Built]:
         key = layer_key(name, image, workdir, step)
-        built, online = self.store.built(key), isinstance(step, Run) and step.online
+        built, online = self.store.built(key), isinstance(step, SetupCommand) and step.online
         networked = bool(self._options.hosts or self._options.private_hosts)
         granted = self._options.preparing and networked
         if built and (built.whole or not (online and granted) or key in self._attempted):
@@ -103,7 +104,7 @@ class Roots:
 
         self._notice(f"Setting up {name}: {setup.title(step)}")
         self._attempted.add(key)
-        root = self._root(name, image, workdir, step.user if isinstance(step, Run) else "root")
+        root = self._root(name, image, workdir, step.user if isinstance(step, SetupCommand) else "root")
         with self.store.adding() as addition:
             layer, refused = setup.build(step, root, self._host, self._options, addition, key)
             built = Built(layer, tuple(each.digest for each in image.layers), not refused and networked)
@@ -118,29 +119,29 @@ class Roots:
         layers = tuple(dict.fromkeys(self._cache.path(layer) for layer in reversed(image.layers)))
         if name == HOST:
             return Root((), _host_variables(), workdir, digest=digest, installed=layers, hold=hold)
-        account, user = accounts.ROOT, user or image.user
-        if user and not accounts.is_root(user):
+        account, user = User((0, 0), "/root"), user or image.user
+        if user and not _is_root(user):
             with hold():
-                account = accounts.look_up(user, layers, name)
+                account = _look_up_user(user, layers, name)
         variables = (("HOME", account.home), *image.env)
         return Root((str(self._supplied.path), *layers), variables, workdir, account.ids, digest, hold=hold)
 
     @cached_property
-    def _supplied(self) -> Staged:
-        staged = Staged(Path(self._host.scratch, f"supplied-{os.urandom(4).hex()}"))
-        staged.fill(lambda folder: folder.add(_SUPPLIED))
-        (staged.path / "tmp").chmod(0o1777)
-        return staged
+    def _supplied(self) -> CachedTree:
+        cached = CachedTree(Path(self._host.scratch, f"supplied-{os.urandom(4).hex()}"))
+        cached.fill(lambda folder: folder.add(_SUPPLIED))
+        (cached.path / "tmp").chmod(0o1777)
+        return cached
 
 
-def layer_key(name: str, image: Image, workdir: str, step: Run | Copy) -> str:
+def layer_key(name: str, image: Image, workdir: str, step: SetupCommand | Copy) -> str:
     """It covers all that the step starts from, so tasks share their layers for as long as they agree."""
     fields = identity.fields(step)
     what = [trees.digest(fields.pop("tree")), *fields.values()] if isinstance(step, Copy) else fields
     return fingerprint(image.digest, what, (_host_system(), workdir) if name == HOST else None)
 
 
-def _anchored(step: Run | Copy, image: Image, workdir: str) -> Run | Copy:
+def _anchored(step: SetupCommand | Copy, image: Image, workdir: str) -> SetupCommand | Copy:
     """A relative path in a step starts at the workdir, which only now is known."""
     if isinstance(step, Copy):
         return replace(step, dest=posixpath.normpath(posixpath.join(workdir, step.dest)))
@@ -164,3 +165,40 @@ def _host_system() -> tuple[object, ...]:
     import platform
 
     return os.uname().machine, platform.libc_ver(), sys.version_info[:2]
+
+
+class User(NamedTuple):
+    ids: tuple[int, int]
+    home: str
+
+
+def _is_root(user: str | None) -> bool:
+    return user in (None, "root", "0", "0:0", "root:root")
+
+
+def _look_up_user(user: str, layers: Sequence[str], image: str) -> User:
+    """By the image's own /etc/passwd and /etc/group. `user` is a name or a number, and perhaps `:GROUP`."""
+    name, _, group = user.partition(":")
+    row = _account_row(layers, "/etc/passwd", name, fields=6)
+    if row is None and not _is_id(name):
+        raise InputError(image, f"has no user {name!r} in /etc/passwd; add one in set-up, or give a number")
+    uid, gid, home = (int(row[2]), row[3], row[5]) if row else (int(name), "0", "/")
+    if group:
+        named = _account_row(layers, "/etc/group", group, fields=3)
+        gid = named[2] if named else group
+    if not _is_id(gid):
+        raise InputError(image, f"has no group {gid!r} in /etc/group; add one in set-up, or give a number")
+    return User((uid, int(gid)), home or "/")
+
+
+def _account_row(layers: Sequence[str], path: str, key: str, fields: int) -> list[str] | None:
+    found = links.topmost(layers, links.in_layers(layers, path))
+    if found is None or os.path.islink(found) or not os.path.isfile(found):
+        return None
+    with open(found, encoding="utf-8", errors="replace") as file:
+        rows = [line.split(":") for line in file.read(1 << 24).splitlines()]
+    return next((row for row in rows if len(row) >= fields and _is_id(row[2]) and key in (row[0], row[2])), None)
+
+
+def _is_id(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) <= 10 and int(text) < 2**32 - 1

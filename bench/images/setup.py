@@ -6,26 +6,27 @@ import posixpath
 import shlex
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from bench.core import places
 from bench.core.errors import Fault, InputError
-from bench.core.task import Copy, Limits, Run
+from bench.core.options import ImageOptions
+from bench.core.task import Copy, Limits, SetupCommand
 from bench.core.tree import EMPTY, Stack
 from bench.images import intake
 from bench.images.image import Layer
-from bench.images.options import ImageOptions
 from bench.images.store import Addition
-from bench.sandbox import Box, Host, Plan, Volume
+from bench.sandbox import Host, Sandbox
 from bench.sandbox.plan import HOME
 from bench.workspace import links, nofollow
-from bench.workspace.stage import Root
-from bench.workspace.workspace import lay
+from bench.workspace.root import Root
+from bench.workspace.workspace import write_tree
 
 SECONDS = 3600
 LIMITS = Limits(memory_mb=8192, disk_mb=32768, processes=2048, output_mb=64)
 
 
-def title(step: Run | Copy) -> str:
+def title(step: SetupCommand | Copy) -> str:
     if isinstance(step, Copy):
         return f"copy files to {step.dest}"
     text = " ".join((step.argv[-1] if step.argv[-2:-1] in (("-c",), ("-ec",)) else shlex.join(step.argv)).split())
@@ -33,21 +34,22 @@ def title(step: Run | Copy) -> str:
 
 
 def build(
-    step: Run | Copy, root: Root, host: Host, options: ImageOptions, addition: Addition, key: str
+    step: SetupCommand | Copy, root: Root, host: Host, options: ImageOptions, addition: Addition, key: str
 ) -> tuple[Layer, list[str]]:
     """The layer, and the hosts that the step was refused. The step's paths are absolute."""
     assert root.workdir is not None
     where, refused = f"set-up `{title(step)}`", dict[str, None]()
     kept = ("/",) if root.layers else (HOME, root.workdir)
-    with root.hold(), host.open(_plan(root, kept)) as box:
+    # It starts in "/", since a workdir that the launcher made would be left out of the layer.
+    with root.hold(), host.open(replace(root.plan(root.workdir, LIMITS), cwd="/")) as sandbox:
         try:
             if isinstance(step, Copy):
-                _make(box, root, step.dest)
-                lay(box, step.tree, step.dest)
+                _make(sandbox, root, step.dest)
+                write_tree(sandbox, step.tree, step.dest)
             else:
-                _make(box, root, step.cwd or "/")
-                with _network(box, options, lambda kind, target, why: refused.setdefault(target)):
-                    result = box.run(step.argv, timeout=SECONDS, env=dict(step.env), cwd=step.cwd, merge=True)
+                _make(sandbox, root, step.cwd or "/")
+                with _network(sandbox, options, lambda kind, target, why: refused.setdefault(target)):
+                    result = sandbox.run(step.argv, timeout=SECONDS, env=dict(step.env), cwd=step.cwd, merge=True)
                 if result.returncode or result.stopped:
                     how = f"was stopped ({result.stopped})" if result.stopped else f"exited with {result.returncode}"
                     if said := result.stdout.decode(errors="replace").strip():
@@ -55,8 +57,8 @@ def build(
                     raise InputError(where, f"{how}; {_advice(options, list(refused))}see {_log(key, result.stdout)}")
         except Fault as fault:
             raise InputError(where, fault.detail or fault.reason) from None
-        box.stop()
-        views = {path: box.view(path) for path in kept}
+        sandbox.stop()
+        views = {path: sandbox.view(path) for path in kept}
         folders = {path[1:]: nofollow.named(view.upper or view.root) for path, view in views.items()}
         discarded = [links.in_layers(root.layers, path) for path in getattr(step, "discard", ())]
         unwanted = {path[1:] for path in (*views[kept[0]].made, *discarded)}
@@ -64,24 +66,21 @@ def build(
     return layer, list(refused)
 
 
-def _plan(root: Root, kept: tuple[str, ...]) -> Plan:
-    volumes = () if root.layers else tuple(Volume(path, root.installed_at(path)) for path in kept)
-    return Plan(root.layers, volumes, user=root.user, env=root.env, limits=LIMITS)
-
-
-def _make(box: Box, root: Root, folder: str) -> None:
+def _make(sandbox: Sandbox, root: Root, folder: str) -> None:
     if root.layers:
-        lay(box, Stack(((links.in_layers(root.layers, folder), EMPTY),)), "/")
+        write_tree(sandbox, Stack(((links.in_layers(root.layers, folder), EMPTY),)), "/")
     elif (inner := nofollow.below(posixpath.normpath(folder), root.workdir or "/")) is not None:
-        lay(box, Stack(((inner, EMPTY),)), root.workdir or "/")
+        write_tree(sandbox, Stack(((inner, EMPTY),)), root.workdir or "/")
 
 
-def _network(box: Box, options: ImageOptions, deny: Callable[[str, str, str], None]) -> AbstractContextManager[None]:
+def _network(
+    sandbox: Sandbox, options: ImageOptions, deny: Callable[[str, str, str], None]
+) -> AbstractContextManager[None]:
     if not (options.hosts or options.private_hosts):
         return nullcontext()
     from bench.network.egress import Egress
 
-    return Egress.of(options.hosts, options.private_hosts, options.ca_file).attached(box, deny)
+    return Egress.of(options.hosts, options.private_hosts, options.ca_file).attached(sandbox, deny)
 
 
 def _advice(options: ImageOptions, refused: list[str]) -> str:

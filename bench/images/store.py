@@ -18,10 +18,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from bench.core import places
 from bench.core.errors import InputError
+from bench.core.places import bundle_path
 from bench.images import names
 from bench.images.archive import Archive
 from bench.images.image import Image, Layer, fingerprint
-from bench.images.options import bundle_path
 
 MARK = "bench-bundle.json"
 FORMAT = 1
@@ -47,7 +47,7 @@ def layer_file(digest: str) -> str:
     return f"layers/{digest}"
 
 
-class Store:
+class ImageStore:
     """The one in $BENCH_HOME, and behind it the bundle, which is $BENCH_BUNDLE unless one is given."""
 
     def __init__(self, bundle: Path | None = None) -> None:

@@ -17,7 +17,7 @@ from bench.core.errors import InputError
 from bench.workspace import nofollow
 from bench.workspace.blobs import CHUNK
 
-MOST_MEMBERS = 5_000_000
+MAX_MEMBERS = 5_000_000
 
 _CODECS = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ\0": lzma}
 _ZSTD = (
@@ -47,7 +47,7 @@ def decompressed(file: BinaryIO, where: object) -> Iterator[BinaryIO]:
         raise InputError(where, _DAMAGED) from None
 
 
-class Stream:
+class TarStream:
     """`members()` once, to its end; then `digest` is the SHA-256 of the whole uncompressed archive."""
 
     def __init__(self, plain: BinaryIO, where: object) -> None:
@@ -61,8 +61,8 @@ class Stream:
         """Each member with its path, which is relative and cannot leave a folder."""
         with tarfile.open(fileobj=cast(BinaryIO, self), mode="r|", bufsize=1 << 14) as self.tar:
             for number, member in enumerate(iter(self.tar.next, None)):
-                if number >= MOST_MEMBERS:
-                    raise InputError(self._where, f"has more than {MOST_MEMBERS:,} entries; split it into layers")
+                if number >= MAX_MEMBERS:
+                    raise InputError(self._where, f"has more than {MAX_MEMBERS:,} entries; split it into layers")
                 self.tar.members.clear()  # type: ignore[attr-defined]
                 if path := self.path(member.name):
                     yield path, member

@@ -14,7 +14,7 @@ from typing import BinaryIO, cast
 
 from bench.core.errors import InputError
 from bench.images.image import Layer
-from bench.images.stream import Stream, decompressed
+from bench.images.stream import TarStream, decompressed
 from bench.sandbox import as_owner, owner
 from bench.workspace import apply, links, nofollow
 from bench.workspace.nofollow import OPAQUE
@@ -27,7 +27,7 @@ def measure(file: BinaryIO, where: object) -> Layer:
     """Read the whole archive, and refuse it now if it could not be unpacked later."""
     size, files = 0, set()
     with decompressed(file, where) as plain:
-        stream = Stream(plain, where)
+        stream = TarStream(plain, where)
         for path, member in stream.members():
             size += -(-max(member.size, 1) // 4096) * 4096
             if member.islnk() and stream.path(member.linkname) not in files:
@@ -41,10 +41,8 @@ def unpack(file: BinaryIO, layer: Layer, folder: Path, where: object) -> None:
     folder.mkdir()
     folder.chmod(0o755)
     os.chown(folder, *owner())
-    with ExitStack() as stack, decompressed(file, where) as plain, ExitStack() as inside:
-        root = os.open(folder, os.O_PATH)
-        stack.callback(os.close, root)
-        stream, current, parent = Stream(plain, where), None, root
+    with nofollow.opened(folder) as root, decompressed(file, where) as plain, ExitStack() as inside:
+        stream, current, parent = TarStream(plain, where), None, root
         for path, member in stream.members():
             above, _, name = path.rpartition("/")
             if above != current:
@@ -79,7 +77,7 @@ def _white_out(parent: int, name: str) -> None:
             _white_out(handle, EMPTIED)
 
 
-def _place(stream: Stream, member: TarInfo, root: int, parent: int, name: str) -> None:
+def _place(stream: TarStream, member: TarInfo, root: int, parent: int, name: str) -> None:
     found = nofollow.look(parent, name)
     if member.isdir():
         apply.make_folder(parent, name, replace=True)

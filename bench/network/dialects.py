@@ -56,7 +56,7 @@ class Chat:
     cap = "max_tokens"
 
     def request(self, system: str, items: list[Json], tools: Sequence[Tool]) -> Json:
-        body: Json = {"messages": [{"role": "system", "content": system}] * bool(system) + items}
+        body: Json = {"messages": [{"role": "system", "content": system}, *items] if system else list(items)}
         return body | ({"tools": [{"type": "function", "function": vars(tool)} for tool in tools]} if tools else {})
 
     def reply(self, value: Json, serial: int) -> Reply:
@@ -100,9 +100,8 @@ class Responses:
         items, calls, text, refusal = [], [], "", ""
         for index, item in enumerate(_objects(value["output"])):
             if item.get("type") == "function_call":
-                calls.append(
-                    call := _call(item.get("call_id"), item.get("name"), item.get("arguments"), f"{serial}_{index}")
-                )
+                call = _call(item.get("call_id"), item.get("name"), item.get("arguments"), f"{serial}_{index}")
+                calls.append(call)
                 item = item | {"call_id": call.id, "name": call.name, "arguments": json.dumps(call.arguments or {})}
             elif item.get("type") == "message":
                 text += _text(item.get("content"))
@@ -135,7 +134,8 @@ class Messages:
         blocks, calls = [], []
         for index, block in enumerate(_objects(value["content"])):
             if block.get("type") == "tool_use":
-                calls.append(call := _call(block.get("id"), block.get("name"), block.get("input"), f"{serial}_{index}"))
+                call = _call(block.get("id"), block.get("name"), block.get("input"), f"{serial}_{index}")
+                calls.append(call)
                 block = block | {"id": call.id, "name": call.name, "input": call.arguments or {}}
             blocks.append(block)
         items = [{"role": "assistant", "content": blocks}] if blocks else []

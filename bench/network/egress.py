@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench.network import proxy, tls
 from bench.network.hosts import Grant, address, is_public
-from bench.network.serving import Deny, Sandbox, serving
+from bench.network.serving import Attachable, Deny, serving
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 _CA_VARIABLES = (
@@ -60,18 +60,18 @@ class Egress:
         ]
 
     @contextmanager
-    def attached(self, box: Sandbox, deny: Deny) -> Iterator[None]:
-        """Serve the proxy in a box, and name it in the box's variables. With no grant, nothing listens."""
+    def attached(self, sandbox: Attachable, deny: Deny) -> Iterator[None]:
+        """Serve the proxy in a sandbox, and name it in the sandbox's variables. With no grant, nothing listens."""
         with ExitStack() as stack:
             if self.grants:
-                port = stack.enter_context(serving(box.listen(), partial(proxy.handle, self.route, deny)))
-                box.env |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}")
-                box.env |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join((*_OWN, "::1")))
+                port = stack.enter_context(serving(sandbox.listen(), partial(proxy.handle, self.route, deny)))
+                sandbox.env |= dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}")
+                sandbox.env |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join((*_OWN, "::1")))
                 if self._bundle:
-                    box.env |= dict.fromkeys(_CA_VARIABLES, box.put("ca.pem", self._bundle))
+                    sandbox.env |= dict.fromkeys(_CA_VARIABLES, sandbox.put("ca.pem", self._bundle))
             for port, addresses in self._own_ports().items():
-                with suppress(OSError):  # without a network of its own, the box has the port already
-                    stack.enter_context(serving(box.listen(port), partial(proxy.forward, addresses, port)))
+                with suppress(OSError):  # without a network of its own, the sandbox has the port already
+                    stack.enter_context(serving(sandbox.listen(port), partial(proxy.forward, addresses, port)))
             yield
 
     def route(self, host: str, port: int) -> list[str]:

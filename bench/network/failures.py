@@ -69,7 +69,8 @@ def error_in(value: Any) -> Any:
 
 def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
     """`headers` has its names in lower case."""
-    error = error_in(value := parse(body)) or value
+    value = parse(body)
+    error = error_in(value) or value
     message = dig(error, "message") or (error if isinstance(error, str) else body.decode(errors="replace"))
     words = f"{dig(error, 'type')} {dig(error, 'code')} {message}".lower()
     detail = f"HTTP {status}: {message}"
@@ -100,7 +101,8 @@ def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
 def _wait(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(ValueError):
-            if math.isfinite(number := float(headers.get(name, ""))):
+            number = float(headers.get(name, ""))
+            if math.isfinite(number):
                 return max(number * unit, 0)
     with suppress(ValueError, OverflowError):
         if date := email.utils.parsedate_tz(headers.get("retry-after", "")):

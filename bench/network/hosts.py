@@ -31,8 +31,10 @@ class Grant:
         with suppress(ValueError):
             host, port = split(text.strip())
             ports = WEB_PORTS if port is None else (port,)
-            if host == "*" or _NAME.fullmatch(name := host.removeprefix("*.").encode("idna").decode()):
-                return cls(host if host.isascii() else "*." * host.startswith("*.") + name, ports, private)
+            name = host.removeprefix("*.").encode("idna").decode()
+            if host == "*" or _NAME.fullmatch(name):
+                wildcard = "*." if host.startswith("*.") else ""
+                return cls(host if host.isascii() else wildcard + name, ports, private)
             return cls(ipaddress.ip_network(host, strict=False), ports, private=True)
         shown = text.rpartition("@")[2]  # a pasted URL may hold a password
         raise InputError(

@@ -13,8 +13,8 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from bench.core.sockets import pour, splice
 from bench.network import hosts, tls
 from bench.network.serving import (
+    ConnectionGroup,
     Deny,
-    Lines,
     Malformed,
     Request,
     chunk,
@@ -36,7 +36,7 @@ class Refused(Exception):
     pass
 
 
-def handle(route: Route, deny: Deny, client: socket.socket, lines: Lines) -> None:
+def handle(route: Route, deny: Deny, client: socket.socket, connections: ConnectionGroup) -> None:
     target = "a malformed request"
     with client.makefile("rb") as reader:
         try:
@@ -54,7 +54,7 @@ def handle(route: Route, deny: Deny, client: socket.socket, lines: Lines) -> Non
         except (Refused, Malformed) as refusal:
             deny("egress", target, str(refusal))
             return respond(client, 403, f"bench: {target}: {refusal}\n".encode(), _TEXT)
-        with server, lines.holding(server):
+        with server, connections.holding(server):
             try:
                 if path:
                     _pass_request(request, _addressed(request, host, port, path, via), reader, client, server)
@@ -64,8 +64,8 @@ def handle(route: Route, deny: Deny, client: socket.socket, lines: Lines) -> Non
                 deny("egress", target, str(refusal))
 
 
-def forward(addresses: list[str], port: int, client: socket.socket, lines: Lines) -> None:
-    with _connect(addresses, port) as server, lines.holding(server):
+def forward(addresses: list[str], port: int, client: socket.socket, connections: ConnectionGroup) -> None:
+    with _connect(addresses, port) as server, connections.holding(server):
         splice(client, server)
 
 
@@ -169,8 +169,9 @@ def _pass_request(
     server.sendall(chunk(b"") if chunked else b"")
     with server.makefile("rb") as answer:
         try:
-            while (reply := read_head(answer))[0][9:10] == "1":
-                pass  # an interim reply
+            reply = read_head(answer)
+            while reply[0][9:10] == "1":  # an interim reply, with a status of 1xx
+                reply = read_head(answer)
         except (Malformed, OSError):
             return respond(client, 502, b"bench: the server did not answer in HTTP\n", _TEXT)
         client.sendall(head(reply[0], [field for field in reply[1] if field[0].lower() not in _PER_HOP]))

@@ -11,22 +11,24 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BufferedReader
 from typing import Any
 
+from bench.core.candidate import Ending
+from bench.core.deadline import Deadline
 from bench.core.errors import Fault
-from bench.core.trace import MOST_DENIALS, Trace
+from bench.core.trace import MAX_DENIALS, Trace
 from bench.network import allowlist
 from bench.network.dialects import Json
 from bench.network.endpoint import PATHS, Endpoint
 from bench.network.failures import Failure, dig, parse
 from bench.network.meter import Meter, Tokens
 from bench.network.serving import (
-    Lines,
+    Attachable,
+    ConnectionGroup,
     Malformed,
     Request,
-    Sandbox,
     chunk,
     head,
     read_body,
@@ -35,11 +37,11 @@ from bench.network.serving import (
     serving,
 )
 from bench.network.streams import Stream
-from bench.network.transport import Clock, Patience, Response, post, retrying
+from bench.network.transport import Response, RetryPolicy, post, retrying
 
-MOST_REQUEST_BYTES = 32 << 20
-MOST_IN_FLIGHT = 8  # bounds the harness's memory, and how far parallel requests can overrun a budget
-MOST_OUTAGES = 2  # in a row, each after all its retries; then programs that would retry for ever are told to stop
+MAX_REQUEST_BYTES = 32 << 20
+MAX_IN_FLIGHT = 8  # bounds the harness's memory, and how far parallel requests can overrun a budget
+MAX_OUTAGES = 2  # in a row, each after all its retries; then programs that would retry for ever are told to stop
 
 _COUNTING = "/messages/count_tokens"
 _ROUTES = {f"/v1{path}": (api, path) for api, path in PATHS.items()} | {
@@ -67,10 +69,18 @@ class _Refusal(Exception):
 class Relay:
     """Serves one agent for one step. The endpoint's `api` is the one that the server is known to have."""
 
-    def __init__(self, endpoint: Endpoint, rules: Rules, meter: Meter, patience: Patience, trace: Trace) -> None:
-        self.clock = Clock()
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        rules: Rules,
+        meter: Meter,
+        retry_policy: RetryPolicy,
+        trace: Trace,
+        deadline: Deadline,
+    ) -> None:
+        self._endpoint, self._rules, self._meter = endpoint, rules, meter
+        self._retry_policy, self._trace, self._deadline = retry_policy, trace, deadline
         self.trouble: Fault | None = None  # what became of the last request, unless that was a reply
-        self._endpoint, self._rules, self._meter, self._patience, self._trace = endpoint, rules, meter, patience, trace
         self.silent = False  # it was asked, and the provider has not begun a single reply
         self.stalled = 0.0  # for how long the provider had sent nothing for a request, when the agent stopped
         self._heard = False
@@ -78,20 +88,31 @@ class Relay:
         self._private = False
         self._outages = 0
         self._other_model = ""
-        self._slots = threading.Semaphore(MOST_IN_FLIGHT)
+        self._slots = threading.Semaphore(MAX_IN_FLIGHT)
 
     @contextmanager
-    def attached(self, box: Sandbox) -> Iterator[None]:
-        """Serve in a box, and point the usual variables there."""
-        self._private = "net_namespace" in box.enforced  # else every user of this machine can reach the port
-        with serving(box.listen(), self._handle) as port:
+    def attached(self, sandbox: Attachable) -> Iterator[None]:
+        """Serve in a sandbox, and point the usual variables there."""
+        self._private = "net_namespace" in sandbox.enforced  # else every user of this machine can reach the port
+        with serving(sandbox.listen(), self._handle) as port:
             url = f"http://127.0.0.1:{port}"
-            box.env |= {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_BASE": f"{url}/v1", "ANTHROPIC_BASE_URL": url}
-            box.env |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), self._dummy)
-            box.env |= dict.fromkeys(("BENCH_MODEL", "OPENAI_MODEL", "ANTHROPIC_MODEL"), self._endpoint.model)
+            sandbox.env |= {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_BASE": f"{url}/v1", "ANTHROPIC_BASE_URL": url}
+            sandbox.env |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), self._dummy)
+            sandbox.env |= dict.fromkeys(("BENCH_MODEL", "OPENAI_MODEL", "ANTHROPIC_MODEL"), self._endpoint.model)
             yield
 
-    def _handle(self, client: socket.socket, lines: Lines) -> None:
+    def explain(self, ending: Ending) -> Ending:
+        """Programs report a failed request in their own ways, some with status 0. The relay saw what it was."""
+        reason, deadline = ending.reason, self._deadline
+        hung = self.silent or self.stalled > deadline.seconds / 2
+        if self.trouble and (reason in ("finished", "agent_exit") or self.trouble.reason == "provider_error"):
+            reason = self.trouble.reason
+        elif reason == "agent_timeout" and (hung or deadline.waited > deadline.max_extension):
+            reason = "provider_error"
+            self._trace.error(reason, "the agent's time ran out in waiting for the provider")
+        return replace(ending, reason=reason, usage=self._meter.usage)
+
+    def _handle(self, client: socket.socket, connections: ConnectionGroup) -> None:
         api = "chat"
         with client.makefile("rb") as reader:
             try:
@@ -108,7 +129,7 @@ class Relay:
                     raise _Refusal(f"{request.method} {request.target}", "is not relayed")
                 with self._slots:
                     body = self._screened(api, _read_json(request, reader, client))
-                    self._exchange(api, path, request, body, client, lines)
+                    self._exchange(api, path, request, body, client, connections)
             except (_Refusal, Malformed, RecursionError) as refusal:
                 target, problem = refusal.args if isinstance(refusal, _Refusal) else ("the request", str(refusal))
                 self._trace.deny("relay", target, problem)
@@ -131,7 +152,7 @@ class Relay:
                 raise _Refusal(name, "is not allowed: the model is pinned")
         for objection in () if rules.hosted_tools else allowlist.BY_API[api](body, ""):
             if objection.field not in rules.fields:
-                flag = "--allow-hosted-tools" + " and --allow-field" * bool(objection.field)
+                flag = "--allow-hosted-tools and --allow-field" if objection.field else "--allow-hosted-tools"
                 raise _Refusal(objection.place, f"{objection.problem}; see {flag}")
         if (asked := str(body.get("model") or model)[:200]) not in (model, self._other_model):
             self._other_model = asked
@@ -144,9 +165,9 @@ class Relay:
         return json.dumps(body | {"model": model}).encode()
 
     def _exchange(
-        self, api: str, path: str, request: Request, body: bytes, client: socket.socket, lines: Lines
+        self, api: str, path: str, request: Request, body: bytes, client: socket.socket, connections: ConnectionGroup
     ) -> None:
-        if self._outages >= MOST_OUTAGES:
+        if self._outages >= MAX_OUTAGES:
             return _refuse(client, api, "bench: the provider keeps failing")
         counting = path.startswith(_COUNTING)  # free of charge, and optional for a provider
         meter = Meter() if counting else self._meter
@@ -162,7 +183,9 @@ class Relay:
         def attempt() -> None:
             self.silent, reply.heard = not self._heard, time.monotonic()
             try:
-                with post(self._endpoint, path, body, self._patience.request_seconds, lines, headers) as response:
+                with post(
+                    self._endpoint, path, body, self._retry_policy.request_seconds, connections, headers
+                ) as response:
                     self.silent, self._heard = False, True
                     reply.pass_on(response)
             except Failure as failure:
@@ -171,14 +194,14 @@ class Relay:
                     self.silent, self._heard = False, True
                 if failure.status in _NO_SUCH_API and api != self._endpoint.api:
                     failure.reason, failure.retry = "request_refused", False  # the agent's choice, and no outage
-                if lines.ended.is_set():
+                if connections.ended.is_set():
                     self.stalled = max(self.stalled, time.monotonic() - reply.heard)
                 elif not counting:
                     self._ended(failure)  # now, since the agent may give up before the retries do
                 raise
 
         try:
-            retrying(attempt, self._patience, self.clock, lines)
+            retrying(attempt, self._retry_policy, self._deadline, connections)
         except Failure as failure:
             self._outages += failure.reason == "provider_error" and not reply.begun and not counting
             if failure.status and not reply.begun:
@@ -194,7 +217,7 @@ class Relay:
         reply.end()
 
     def _ended(self, trouble: Fault) -> None:
-        if len(self._trace.errors) < MOST_DENIALS:  # a refusal costs the agent nothing
+        if len(self._trace.errors) < MAX_DENIALS:  # a refusal costs the agent nothing
             self._trace.error(trouble.reason, trouble.detail)
         # A refusal of ours does not make up for an outage that no reply has followed.
         if isinstance(trouble, Failure) or not self.trouble or self.trouble.reason != "provider_error":
@@ -211,9 +234,8 @@ class _Reply:
         self._client, self._gone, self._rest = client, False, b""
 
     def pass_on(self, response: Response) -> None:
-        fields = [
-            (name, value) for name in _HEADERS_BACK if re.fullmatch("[ -~]+", value := response.headers.get(name, ""))
-        ]
+        received = [(name, response.headers.get(name, "")) for name in _HEADERS_BACK]
+        fields = [(name, value) for name, value in received if re.fullmatch("[ -~]+", value)]
         stream = self.stream
         if "text/event-stream" not in response.headers.get("content-type", ""):
             data, whole = response.json()
@@ -258,10 +280,11 @@ def _read_json(request: Request, reader: BufferedReader, client: socket.socket) 
     data = bytearray()
     for piece in read_body(request, reader):
         data += piece
-        if len(data) > MOST_REQUEST_BYTES:
-            raise _Refusal("the body", f"is larger than {MOST_REQUEST_BYTES >> 20} MiB")
+        if len(data) > MAX_REQUEST_BYTES:
+            raise _Refusal("the body", f"is larger than {MAX_REQUEST_BYTES >> 20} MiB")
     with suppress(ValueError):
-        if isinstance(body := json.loads(data), dict):
+        body = json.loads(data)
+        if isinstance(body, dict):
             return body
     raise _Refusal("the body", "is not a JSON object")
 

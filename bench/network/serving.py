@@ -14,8 +14,8 @@ from typing import Protocol
 
 from bench.core.sockets import CHUNK, hang_up
 
-MOST_CONNECTIONS = 64  # for one listener; later ones wait their turn
-MOST_HEAD_BYTES = 64 << 10
+MAX_CONNECTIONS = 64  # for one listener; later ones wait their turn
+MAX_HEAD_BYTES = 64 << 10
 
 _TOKEN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 _REQUEST_LINE = re.compile(rf"({_TOKEN}) ([!-~]+) HTTP/1\.[01]")
@@ -24,8 +24,8 @@ _HEADER = re.compile(rf"({_TOKEN}):([\t -~\x80-\xff]*)")
 Deny = Callable[[str, str, str], None]  # takes the control, the target and the detail, as Trace.deny does
 
 
-class Sandbox(Protocol):
-    """As much of a box as this part knows."""
+class Attachable(Protocol):
+    """As much of a sandbox as this part knows."""
 
     env: dict[str, str]
     enforced: frozenset[str]
@@ -53,7 +53,7 @@ class Request:
 def read_head(reader: BufferedReader) -> tuple[str, list[tuple[str, str]]]:
     """The first line of a message, and its header fields."""
     lines: list[str] = []
-    room = MOST_HEAD_BYTES
+    room = MAX_HEAD_BYTES
     while (line := reader.readline(room)) not in (b"\r\n", b"\n"):
         room -= len(line)
         if not line and not lines:
@@ -84,7 +84,8 @@ def read_body(request: Request, reader: BufferedReader) -> Iterator[bytes]:
         yield from _pieces(reader, int(request.header("content-length") or 0))
         return
     while match := re.fullmatch(rb"([0-9A-Fa-f]{1,12})(;.*)?\r\n", reader.readline(200)):
-        yield from _pieces(reader, size := int(match[1], 16))
+        size = int(match[1], 16)
+        yield from _pieces(reader, size)
         if reader.read(2) != b"\r\n":
             break
         if not size:
@@ -115,7 +116,7 @@ def respond(client: socket.socket, status: int, body: bytes, fields: list[tuple[
     client.sendall(head(f"HTTP/1.1 {status} {phrase}", [*fields, ("Content-Length", str(len(body)))]) + body)
 
 
-class Lines:
+class ConnectionGroup:
     """Connections that end together: when an agent stops, nothing goes on in its name."""
 
     def __init__(self) -> None:
@@ -143,16 +144,16 @@ class Lines:
 
 
 @contextmanager
-def serving(listener: socket.socket, handle: Callable[[socket.socket, Lines], None]) -> Iterator[int]:
+def serving(listener: socket.socket, handle: Callable[[socket.socket, ConnectionGroup], None]) -> Iterator[int]:
     """Handle each connection in a thread of its own, until the block ends. Gives the port."""
-    lines, slots = Lines(), threading.Semaphore(MOST_CONNECTIONS)
+    connections, slots = ConnectionGroup(), threading.Semaphore(MAX_CONNECTIONS)
     workers: set[threading.Thread] = set()
 
     def work(client: socket.socket) -> None:
         try:
-            with client, lines.holding(client), suppress(OSError):
+            with client, connections.holding(client), suppress(OSError):
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                handle(client, lines)
+                handle(client, connections)
                 _linger(client)
         finally:
             workers.discard(threading.current_thread())
@@ -160,7 +161,7 @@ def serving(listener: socket.socket, handle: Callable[[socket.socket, Lines], No
 
     def accept() -> None:
         with suppress(OSError):
-            while slots.acquire() and not lines.ended.is_set():
+            while slots.acquire() and not connections.ended.is_set():
                 worker = threading.Thread(target=work, args=(listener.accept()[0],), daemon=True)
                 workers.add(worker)
                 worker.start()
@@ -171,7 +172,7 @@ def serving(listener: socket.socket, handle: Callable[[socket.socket, Lines], No
     try:
         yield port
     finally:
-        lines.end()
+        connections.end()
         hang_up(listener)
         slots.release()
         acceptor.join()

@@ -11,7 +11,7 @@ from bench.core.errors import InputError
 from bench.core.text import read_text
 from bench.network.serving import Malformed
 
-MOST_HELLO_BYTES = 64 << 10
+MAX_HELLO_BYTES = 64 << 10
 _HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = b"\x16\x03", b"\x01", b"\0\0"
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _CERTIFICATE = re.compile("-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\\s]+-----END CERTIFICATE-----")
@@ -24,7 +24,7 @@ def read_hello(reader: BufferedReader) -> tuple[bytes, list[str]]:
         header = reader.read(5)
         if not header and not raw:
             raise ConnectionAbortedError("closed before it sent anything")
-        if len(header) < 5 or not header.startswith(_HANDSHAKE) or len(raw) > MOST_HELLO_BYTES:
+        if len(header) < 5 or not header.startswith(_HANDSHAKE) or len(raw) > MAX_HELLO_BYTES:
             raise Malformed("a tunnel must carry TLS")
         record = reader.read(int.from_bytes(header[3:]))
         raw, message = raw + header + record, message + record

@@ -17,14 +17,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from bench.core.deadline import Deadline
 from bench.core.errors import InputError
 from bench.core.sockets import hang_up
 from bench.network import hosts, tls
 from bench.network.endpoint import Endpoint
 from bench.network.failures import Failure, classify, error_in, outage, parse
-from bench.network.serving import Lines
+from bench.network.serving import ConnectionGroup
 
-MOST_REPLY_BYTES = 64 << 20
+MAX_REPLY_BYTES = 64 << 20
 LONGEST_WAIT = 120  # a server that asks for more is down, as far as a trial can tell
 CONNECT_SECONDS = 30
 
@@ -32,27 +33,15 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Patience:
+class RetryPolicy:
     retries: int = 5
     request_seconds: float = 600  # for one try, from its first byte to its last
     backoff: float = 0.5  # the first pause; it doubles up to 16 times this
 
 
-class Clock:
-    """Time lost to a provider's refusals and failures, which is not the agent's. Overlapping losses count once."""
-
-    def __init__(self) -> None:
-        self.waited = 0.0
-        self._until = 0.0
-        self._lock = threading.Lock()
-
-    def lose(self, start: float, end: float) -> None:
-        with self._lock:
-            self.waited += max(end - max(start, self._until), 0)
-            self._until = max(self._until, end)
-
-
-def retrying(attempt: Callable[[], T], patience: Patience, clock: Clock, lines: Lines) -> T:
+def retrying(
+    attempt: Callable[[], T], retry_policy: RetryPolicy, deadline: Deadline, connections: ConnectionGroup
+) -> T:
     tries = 0
     while True:
         started, tries = time.monotonic(), tries + 1
@@ -61,12 +50,12 @@ def retrying(attempt: Callable[[], T], patience: Patience, clock: Clock, lines: 
         except Failure as failure:
             pause = failure.wait
             if pause is None:
-                pause = patience.backoff * 2 ** min(tries - 1, 4) * random.uniform(0.75, 1)
-            hung_again = tries > 1 and time.monotonic() - started >= patience.request_seconds
-            if not failure.retry or tries > patience.retries or pause > LONGEST_WAIT or hung_again:
+                pause = retry_policy.backoff * 2 ** min(tries - 1, 4) * random.uniform(0.75, 1)
+            hung_again = tries > 1 and time.monotonic() - started >= retry_policy.request_seconds
+            if not failure.retry or tries > retry_policy.retries or pause > LONGEST_WAIT or hung_again:
                 raise
-            clock.lose(started, time.monotonic() + pause)
-            if lines.ended.wait(pause):
+            deadline.extend(started, time.monotonic() + pause)
+            if connections.ended.wait(pause):
                 raise
 
 
@@ -78,13 +67,14 @@ class Response:
         self._raw, self._endpoint = raw, endpoint
 
     def read(self) -> bytes:
-        data = self._raw.read(MOST_REPLY_BYTES)
-        if len(data) == MOST_REPLY_BYTES or self._raw.length:
+        data = self._raw.read(MAX_REPLY_BYTES)
+        if len(data) == MAX_REPLY_BYTES or self._raw.length:
             raise outage("the reply is cut off, or too large")
         return self._endpoint.hide(data)
 
     def json(self) -> tuple[bytes, dict[str, Any]]:
-        value = parse(data := self.read())
+        data = self.read()
+        value = parse(data)
         if error_in(value):
             raise classify(200, self.headers, data)
         if not isinstance(value, dict):
@@ -92,13 +82,18 @@ class Response:
         return data, value
 
     def lines(self) -> Iterator[bytes]:
-        while line := self._raw.readline(MOST_REPLY_BYTES):
+        while line := self._raw.readline(MAX_REPLY_BYTES):
             yield self._endpoint.hide(line)
 
 
 @contextmanager
 def post(
-    endpoint: Endpoint, path: str, body: bytes, seconds: float, lines: Lines, headers: Mapping[str, str] | None = None
+    endpoint: Endpoint,
+    path: str,
+    body: bytes,
+    seconds: float,
+    connections: ConnectionGroup,
+    headers: Mapping[str, str] | None = None,
 ) -> Iterator[Response]:
     """One try. Whatever goes wrong with it, also while the body is read, is raised as a Failure."""
     path, _, query = path.partition("?")
@@ -111,7 +106,7 @@ def post(
         def connected(connection: socket.socket) -> None:
             # A socket's timeout is for each read, so a reply that drips would outlast it.
             connection.settimeout(None)
-            stack.enter_context(lines.holding(connection))
+            stack.enter_context(connections.holding(connection))
             timer = threading.Timer(deadline - time.monotonic(), hang_up, [connection])
             timer.daemon = True
             timer.start()

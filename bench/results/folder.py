@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from bench.core.candidate import Candidate
 from bench.core.errors import InputError, suggest
+from bench.core.places import RUNS
 from bench.results import candidates, files, statistics
 from bench.results.record import Key, Record
 from bench.workspace.blobs import Blobs
@@ -159,6 +161,10 @@ class Run:
             return dict(json.loads(self.read(relative)))
         except (ValueError, TypeError, RecursionError):
             raise InputError(self.folder / relative, "is damaged; run `bench integrity`") from None
+
+
+def new_folder() -> Path:
+    return RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
 def not_a_run(path: Path) -> InputError:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from bench import __version__
+from bench.core.option import Invocation
 from bench.results.folder import FORMAT
 
 
@@ -35,12 +36,6 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
     return None
 
 
-def without(arguments: Sequence[str], *flags: str) -> list[str]:
-    """A command line less these flags, each of which takes one value."""
-    kept, words = [], iter(arguments)
-    for word in words:
-        if word in flags:
-            next(words, None)
-        elif word.partition("=")[0] not in flags:
-            kept.append(word)
-    return kept
+def started_by(invocation: Invocation) -> dict[str, Any]:
+    """`arguments` is the same command as words, for people and other programs to read."""
+    return {"arguments": invocation.words(), "invocation": vars(invocation)}

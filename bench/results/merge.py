@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.core.errors import BenchError, InputError
+from bench.core.option import Invocation
 from bench.results import files, integrity, manifests
 from bench.results.folder import JOURNAL, PRIVATE, SEAL, Run, is_private
 from bench.results.journal import Journal, claim
@@ -24,7 +25,8 @@ def merge(folders: Sequence[Path], out: Path, *, signer: Path | None = None, res
             journal.begin(manifest)
         else:
             integrity.insist(out, integrity.check(out, finished=False))
-            if (earlier := Run.open(out)).manifest.get("merged") != manifest["merged"]:
+            earlier = Run.open(out)
+            if earlier.manifest.get("merged") != manifest["merged"]:
                 raise InputError(out, "is not a merge of these shards; give another --out")
             journal.reopen(earlier)
         for shard in shards:
@@ -76,10 +78,13 @@ def _manifest(shards: Sequence[Run]) -> dict[str, Any]:
     tasks, agents = ({name: place for place, name in enumerate(first[part])} for part in ("tasks", "agents"))
     keys = [key for shard in shards for key in shard.planned]
     keys.sort(key=lambda key: (key.attempt, tasks[key.task], agents[key.agent]))
+    command = {}
+    if "invocation" in first:  # the first release stored only the arguments
+        command = manifests.started_by(Invocation(**first["invocation"]).without("shard", "out"))
     return {
         **first,
         **manifests.identity(),
-        "arguments": manifests.without(first["arguments"], "--shard", "--out"),
+        **command,
         "controls": sorted(set.intersection(*(set(shard.manifest["controls"]) for shard in shards))),
         "shard": None,
         "merged": [shard.id for shard in shards],

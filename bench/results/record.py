@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from bench.core.verdict import Assurance, Outcome
 
-MOST_CHANGES = 1000  # that a record lists; the candidate holds them all
+MAX_CHANGES = 1000  # that a record lists; the candidate holds them all
 
 
 class Key(NamedTuple):
@@ -41,7 +41,7 @@ class Record:
     ending: str | None = None  # how the agent stopped
     exit_status: int | None = None
     waited_seconds: float = 0
-    changed: int = 0  # how many paths; `changes` lists the first MOST_CHANGES
+    changed: int = 0  # how many paths; `changes` lists the first MAX_CHANGES
     changes: list[dict[str, str]] = field(default_factory=list)
     denials: list[dict[str, str]] = field(default_factory=list)
     violations: list[dict[str, Any]] = field(default_factory=list)
@@ -50,6 +50,7 @@ class Record:
     usage: dict[str, Any] = field(default_factory=dict)
     judge: dict[str, Any] | None = None
     digests: dict[str, str] = field(default_factory=dict)
+    without: list[str] = field(default_factory=list)  # the controls that were switched off
 
     @property
     def key(self) -> Key:
@@ -76,6 +77,7 @@ class Record:
             and all(isinstance(value, int | float) for value in (record.attempt, record.score, record.seconds))
             and all(isinstance(value, list) and all(isinstance(item, dict) for item in value) for value in lists)
             and all(isinstance(value, dict) for value in (record.facts, record.usage, record.digests))
+            and isinstance(record.without, list)
             and record.outcome in get_args(Outcome)
         ):
             raise ValueError("a field has the wrong type")

@@ -20,7 +20,7 @@ class Secrets:
 
     @classmethod
     def of(cls, *holders: object) -> Secrets:
-        """Those of these entrants and judges."""
+        """Those of these agents and judges."""
         return cls(secret for holder in holders for secret in getattr(holder, "secrets", ()))
 
     def hide(self, value: T) -> T:

@@ -76,7 +76,8 @@ class Tally:
         self.score += record.score
         self.seconds += record.seconds
         for name in USAGE:
-            if isinstance(amount := record.usage.get(name), int | float):
+            amount = record.usage.get(name)
+            if isinstance(amount, int | float):
                 self.usage[name] = self.usage.get(name, 0) + amount
             elif record.usage.get("requests"):
                 self.unmetered[name] += 1

@@ -1,8 +1,6 @@
 """A run: plan the trials, check all that can be checked, run them side by side, and record each."""
 
-from bench.run.execute import execute, rehearse
-from bench.run.options import RunOptions
-from bench.run.regrade import regrade
-from bench.run.staging import staged
+from bench.core.options import RunOptions
+from bench.run.execute import dry_run, execute, regrade
 
-__all__ = ["RunOptions", "execute", "regrade", "rehearse", "staged"]
+__all__ = ["RunOptions", "dry_run", "execute", "regrade"]

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from bench.core.options import RunOptions
+from bench.core.task import Task
+
 MB = 1 << 20
+
+
+def jobs(tasks: Sequence[Task], options: RunOptions) -> int:
+    return options.jobs or default_jobs(max(task.brief.limits.memory_mb for task in tasks))
 
 
 def default_jobs(memory_mb: int, environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> int:
@@ -16,7 +23,8 @@ def default_jobs(memory_mb: int, environ: Mapping[str, str] = os.environ, root: 
     memory = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MB]
     for group in _cgroups(root):
         for names in (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")):
-            if len(quota := _numbers(group, *names)) == 2:
+            quota = _numbers(group, *names)
+            if len(quota) == 2:
                 cores.append(quota[0] // quota[1])
         memory += [limit // MB for limit in _numbers(group, "memory.max", "memory.limit_in_bytes")]
     # Slurm need not enforce an allocation, but staying inside it is still our part of the bargain.

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from bench import __version__
-from bench.agents import Entrant
+from bench.agents import AgentSpec
 from bench.core import identity
 from bench.core.errors import InputError
-from bench.core.task import Judged, Task
+from bench.core.task import Task
 from bench.core.tree import Tree
 from bench.results import Key, files
 from bench.workspace import trees
@@ -32,22 +32,18 @@ def of_verifier(checks: str, judge: dict[str, Any] | None) -> str:
     return _digest(checks, judge, __version__)
 
 
-def of_agent(entrant: Entrant, blocked: Sequence[Path]) -> str:
+def of_agent(agent: AgentSpec, blocked: Sequence[Path]) -> str:
     # An agent cannot see what is blocked, and this very run may be among that. Python rewrites its caches at will.
     skip = {*map(str, blocked), "__pycache__"}
     try:
-        return _digest(entrant.config, [files.digest(path.resolve(), skip) for path in entrant.files])
+        return _digest(agent.config, [files.digest(path.resolve(), skip) for path in agent.files])
     except OSError as error:
-        raise InputError(error.filename, f"cannot be read for agent {entrant.label}: {error.strerror}") from None
+        raise InputError(error.filename, f"cannot be read for agent {agent.label}: {error.strerror}") from None
 
 
 def of_plan(trials: Sequence[Key], tasks: dict[str, Any], agents: dict[str, Any]) -> str:
     """What the shards of one run have in common."""
     return _digest(trials, tasks, {label: agent["digest"] for label, agent in agents.items()})
-
-
-def is_judged(task: Task) -> bool:
-    return any(isinstance(check, Judged) for check in task.checks)
 
 
 def _digest(*values: object) -> str:

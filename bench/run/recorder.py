@@ -9,107 +9,87 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bench import trial
-from bench.agents import Entrant
+from bench.agents import AgentSpec
 from bench.core.candidate import Candidate, Usage, Work
-from bench.core.errors import BenchError, Fault
-from bench.core.judge import Judge
-from bench.core.task import Task
+from bench.core.task import Judged, Task
 from bench.core.verdict import REASONS, Verdict
+from bench.permissions import NO_PERMISSIONS
 from bench.results import Key, Record, Run
 from bench.results.folder import is_private
 from bench.results.journal import Journal
-from bench.results.record import MOST_CHANGES
+from bench.results.record import MAX_CHANGES
 from bench.results.secrets import Secrets
-from bench.results.store import Store
+from bench.results.trial_files import TrialFiles
 from bench.run import digests
+from bench.runtime import Runtime
 from bench.workspace import policy
 from bench.workspace.blobs import Blobs
-from bench.workspace.stage import Stage
 
 Violation = dict[str, Any]
-Review = Callable[[Task, Entrant, Candidate, Verdict, Blobs], list[Violation]]
+Review = Callable[[Task, AgentSpec, Candidate, Verdict, Blobs], list[Violation]]
 
-NOTHING = Candidate(())
-MOST_LINES = 20  # of what a failing agent printed; its trace has all
+MAX_LINES = 20  # of what a failing agent printed; its trace has all
 
 
 @dataclass(frozen=True)
 class Recorder:
     journal: Journal
-    stage: Stage
-    judge: Judge | None
-    secrets: Secrets
+    runtime: Runtime
     review: Review | None = None
 
-    def run(self, key: Key, task: Task, entrant: Entrant) -> Record:
-        """Produce a candidate, store it, and grade it."""
-        store, started = self._store(key, entrant.private), time.monotonic()
-        candidate, violations = NOTHING, []
-        try:
-            agent = entrant.build(task, key.attempt, self.stage)
-            with trial.produce(task, agent, self.stage, store.blobs()) as (candidate, live):
-                store.put_candidate(candidate)
-                verdict = trial.grade(task, candidate, self.stage, store.blobs(), self.judge, live)
-            if self.review:
-                violations = self.review(task, entrant, candidate, verdict, store.blobs())
-        except Exception as error:
-            verdict = _verdict(error)
-            store.clear()
-        return self._record(key, task, store, candidate, verdict, violations, time.monotonic() - started)
-
-    def grade(self, task: Task, earlier: Record, entrant: Entrant | None = None) -> Record:
-        """Grade again the candidate of an earlier record, which is in this run's folder."""
-        assert earlier.candidate
+    def run(self, key: Key, task: Task, agent: AgentSpec | None, earlier: Record | None = None) -> Record:
+        """Have the agent produce a candidate and store it, or take that of an `earlier` record here. Then grade it."""
+        started, violations = time.monotonic(), []
         # Without the agent we do not know its secrets, so what was held back then is held back whole.
-        private = entrant.private if entrant else is_private(earlier.candidate)
-        store, started = self._store(earlier.key, private, earlier), time.monotonic()
-        candidate, violations = NOTHING, []
-        try:
-            candidate, blobs = self.journal.run.candidate(earlier)
-            verdict = trial.grade(task, candidate, self.stage, blobs, self.judge)
-            if self.review and entrant:
-                violations = self.review(task, entrant, candidate, verdict, blobs)
-        except Exception as error:
-            verdict = _verdict(error)
-        seconds = earlier.seconds + time.monotonic() - started
-        record = self._record(earlier.key, task, store, candidate, verdict, violations, seconds)
-        return replace(record, changes=earlier.changes, denials=earlier.denials if private else record.denials)
+        private = agent.private if agent else bool(earlier and is_private(earlier.candidate or ""))
+        files = TrialFiles(self.journal.folder, key, self.journal.tries[key], self.runtime.secrets, private, earlier)
+        permissions = agent.permissions if agent else NO_PERMISSIONS
+        with self.runtime.start(task, permissions, files.blobs, key.attempt) as trial:
+            with trial.guard():
+                if earlier:
+                    trial.restore(*self.journal.run.candidate(earlier))
+                elif agent:
+                    trial.produce(agent.act)
+                    if not trial.error:
+                        files.put_candidate(trial.candidate)
+            verdict = trial.grade()
+        with trial.guard():
+            if self.review and agent and not trial.error:
+                violations = self.review(task, agent, trial.candidate, verdict, trial.blobs)
+        if trial.error:
+            verdict = trial.error
+            files.clear()
+        record = self._record(key, task, files, trial.candidate, verdict, violations, time.monotonic() - started)
+        return _continuing(record, earlier, private) if earlier else record
 
     def regrade(self, task: Task, earlier: Record, parent: Run) -> Record:
         """Grade the candidate of a record in another run. A trial that cannot be still counts, as not passed."""
         at_hand = {n: path for n, path in earlier.files.items() if os.path.lexists(parent.folder / path)}
         if earlier.regradable and task.services is None and "candidate" in at_hand:
             self.journal.adopt(parent, [at_hand["candidate"]])
-            return self.grade(task, earlier)
+            return self.run(earlier.key, task, None, earlier)
         self.journal.adopt(parent, at_hand.values())
         kept = replace(earlier, candidate=at_hand.get("candidate"), detail=at_hand.get("detail"), regradable=False)
         if earlier.outcome == "error":
             return kept
         return replace(kept, outcome="ungraded", reason="not_regradable", score=0, checks=[], facts={}, judge=None)
 
-    def _store(self, key: Key, private: bool, earlier: Record | None = None) -> Store:
-        store = Store(self.journal.folder, key, self.journal.tries[key], self.secrets, private)
-        if earlier and earlier.candidate:
-            store.use_candidate(earlier.candidate, earlier.digests["candidate"])
-        store.clear()
-        return store
-
     def _record(
         self,
         key: Key,
         task: Task,
-        store: Store,
+        files: TrialFiles,
         candidate: Candidate,
         verdict: Verdict,
         violations: list[Violation],
         seconds: float,
     ) -> Record:
-        steps, manifest, judge = candidate.steps, self.journal.run.manifest, judge_of(task, self.judge, self.secrets)
+        steps, manifest, secrets = candidate.steps, self.journal.run.manifest, self.runtime.secrets
+        judge = judge_of(task, self.runtime)
         error = f"{verdict.reason}: {REASONS[verdict.reason][1]}" if verdict.outcome == "error" else None
-        store.put_trace(candidate, error, violations, _dropped(task, steps[-1]) if steps else [])
-        complaints = [_complaint(work, self.secrets) for work in steps] if verdict.outcome == "failed" else []
-        store.put_detail("\n".join(filter(None, [*complaints, verdict.detail])))
+        files.put_trace(candidate, error, violations, _dropped(task, steps[-1]) if steps else [])
+        complaints = [_complaint(work, secrets) for work in steps] if verdict.outcome == "failed" else []
+        files.put_detail("\n".join(filter(None, [*complaints, verdict.detail])))
         changes = policy.notable(steps[-1].changes) if steps else ()
         denials = dict.fromkeys([*(denial for work in steps for denial in work.trace.denials), *verdict.denials])
         seen = [entry for work in steps for entry in work.trace.violations if entry["source"] == "harness"]
@@ -124,48 +104,51 @@ class Recorder:
             reason=verdict.reason,
             score=verdict.score,
             assurance=verdict.assurance,
-            isolation=self.stage.host.isolation,
+            isolation=self.runtime.host.isolation,
             seconds=round(seconds, 3),
-            trace=store.paths["trace"],
-            candidate=store.paths.get("candidate"),
-            detail=store.paths.get("detail"),
-            regradable="candidate" in store.paths and task.services is None and not cut_short,
+            trace=files.paths["trace"],
+            candidate=files.paths.get("candidate"),
+            detail=files.paths.get("detail"),
+            regradable="candidate" in files.paths and task.services is None and not cut_short,
             ending=endings[0].reason if endings else None,
             exit_status=endings[0].exit_status if endings else None,
             waited_seconds=round(sum(work.ending.waited_seconds for work in steps), 3),
             changed=len(changes),
-            changes=[{"path": self.secrets.hide(each.path), "kind": each.kind} for each in changes[:MOST_CHANGES]],
-            denials=self.secrets.hide([vars(denial) for denial in denials]),
-            violations=self.secrets.hide([*seen, *violations]),
+            changes=[{"path": secrets.hide(each.path), "kind": each.kind} for each in changes[:MAX_CHANGES]],
+            denials=secrets.hide([vars(denial) for denial in denials]),
+            violations=secrets.hide([*seen, *violations]),
             checks=[{"reason": p.reason, "score": p.score, "assurance": p.assurance} for p in verdict.parts],
             facts=dict(verdict.facts),
             usage=_usage(steps),
             judge=judge,
+            without=sorted(self.runtime.host.without),
             digests={
                 "task": inputs["task"],
                 "image": inputs["image"],
                 "agent": manifest["agents"][key.agent]["digest"],
                 "verifier": digests.of_verifier(inputs["checks"], judge),
-                **store.digests,
+                **files.digests,
             },
         )
 
 
-def judge_of(task: Task, judge: Judge | None, secrets: Secrets) -> dict[str, Any] | None:
+def judge_of(task: Task, runtime: Runtime) -> dict[str, Any] | None:
     """As a record holds it: through JSON, where a tuple is a list."""
-    if not judge or not digests.is_judged(task):
+    if not runtime.judge or not any(isinstance(check, Judged) for check in task.checks):
         return None
-    return dict(json.loads(json.dumps(secrets.hide(judge.config))))
+    return dict(json.loads(json.dumps(runtime.secrets.hide(runtime.judge.config))))
 
 
-def _verdict(error: Exception) -> Verdict:
-    if isinstance(error, Fault):
-        return Verdict.of(error.reason, "none", error.detail)
-    if isinstance(error, BenchError):
-        return Verdict.of("host_error", "none", str(error))
-    import traceback
-
-    return Verdict.of("host_error", "none", f"{error!r}\n\n{''.join(traceback.format_exception(error))}")
+def _continuing(record: Record, earlier: Record, private: bool) -> Record:
+    """A new verdict on old work keeps what was recorded of that work, such as the controls that it was made without."""
+    return replace(
+        record,
+        seconds=round(earlier.seconds + record.seconds, 3),
+        changes=earlier.changes,
+        denials=earlier.denials if private else record.denials,
+        assurance=record.assurance if set(earlier.without) <= {"overlay"} else "none",
+        without=sorted({*earlier.without, *record.without}),
+    )
 
 
 def _dropped(task: Task, work: Work) -> list[int]:
@@ -181,7 +164,7 @@ def _complaint(work: Work, secrets: Secrets) -> str:
     if not kind or not errors:
         return ""
     said = next((entry["text"] for entry in reversed(work.trace.observations) if entry["kind"] == kind), "")
-    *earlier, last = secrets.hide(said).strip().splitlines()[-MOST_LINES:] or [""]
+    *earlier, last = secrets.hide(said).strip().splitlines()[-MAX_LINES:] or [""]
     heading = f"The agent failed: {errors[-1]}" + (f" ({last})" if last else "")
     return "\n".join([heading, "--- the agent's errors ---", *earlier, last]) if earlier else heading
 

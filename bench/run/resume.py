@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from bench.core.errors import InputError
-from bench.results import Key, Record, Run, manifests
+from bench.core.task import Task
+from bench.results import Key, Record, Run, integrity, manifests
 from bench.results.folder import JOURNAL, MANIFEST
 from bench.results.key import RunKey
 from bench.run import slurm
+from bench.run.recorder import judge_of
+from bench.runtime import Runtime
 
 _REMEDY = "put that back to resume, or start a new run with another --out"
 
 
-def invocation(folder: Path) -> dict[str, Any] | None:
-    """The `arguments` and `directory` that started the run here, if one has begun.
+def origin(folder: Path) -> dict[str, Any] | None:
+    """What is stored of how the run here was started, if one has begun: `directory`, `invocation` and `arguments`.
 
     They name programs to run and hosts to send keys to, so they count only with our own key's mark on them.
     """
@@ -33,12 +36,14 @@ def invocation(folder: Path) -> dict[str, Any] | None:
 
 
 def remaining(
-    run: Run, today: Mapping[str, Any], judge_of: Callable[[str], dict[str, Any] | None]
-) -> dict[Key, Record | None]:
-    """The trials that are left, each with the record whose candidate needs only grading, if there is one.
+    folder: Path, today: Mapping[str, Any], tasks: Sequence[Task], runtime: Runtime
+) -> tuple[Run, dict[Key, Record | None]]:
+    """The run, and its trials that are left, each with the record whose candidate needs only grading, if there is one.
 
     `today` is the run.json that a new run would get.
     """
+    integrity.insist(folder, integrity.check(folder, finished=False))
+    run, task_of = Run.open(folder), {task.id: task for task in tasks}
     if change := manifests.difference(run.manifest, today):
         raise InputError(run.folder, f"{change}; {_REMEDY}")
     if set(run.planned) != {Key(**trial) for trial in today["trials"]}:
@@ -49,7 +54,7 @@ def remaining(
             left[record.key] = record if record.regradable else None
             continue
         # A judge that only ever failed may be replaced. One whose verdicts stand may not be mixed with another.
-        if record.judge != judge_of(record.task):
+        if record.judge != judge_of(task_of[record.task], runtime):
             raise InputError(run.folder, f"{record.key} had another judge; resume with that, then use `bench regrade`")
         del left[record.key]
-    return left
+    return run, left

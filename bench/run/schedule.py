@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from bench.core.closing import Closing
 from bench.core.errors import HostError
 from bench.results import Key, Record
 from bench.results.journal import Journal
@@ -14,7 +15,7 @@ from bench.results.journal import Journal
 BACKLOG = 64  # records that may wait for a slow disk
 
 
-class Schedule:
+class Schedule(Closing):
     """Only the caller's thread writes the journal, so a trial that Ctrl-C cut short is never recorded as failed."""
 
     def __init__(self) -> None:
@@ -22,11 +23,8 @@ class Schedule:
         self._room = threading.Semaphore(BACKLOG)
         self._threads: list[threading.Thread] = []
 
-    def __enter__(self) -> Schedule:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """Leave this after the host is closed: that is what ends the trials in flight."""
+    def close(self) -> None:
+        """Call this after the host is closed: that is what ends the trials in flight."""
         deadline = time.monotonic() + 2
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))

@@ -14,25 +14,29 @@ from typing import Any
 
 from bench.core import places
 from bench.core.errors import HostError, InputError
+from bench.core.option import SECRET_FLAGS, Invocation
 from bench.results import files
 from bench.results.folder import SLURM
 from bench.results.key import RunKey
-from bench.run.options import ENV_FLAGS
 
 SUBMISSION = f"{SLURM}/submission.json"
 TRIALS_A_SHARD = 20
-MOST_SHARDS = 64  # by default; Slurm's own limit on an array is usually 1000
+MAX_SHARDS = 64  # by default; Slurm's own limit on an array is usually 1000
 
 
 @dataclass(frozen=True)
-class Submission:
+class SlurmJob:
     out: Path  # absolute; the merged run goes here, and the shards and logs into its private/
-    arguments: Sequence[str]  # of `run`, without those that a shard gets from here
+    invocation: Invocation  # of `run`, without the flags that a shard gets from here
     shards: int
     sbatch: Sequence[str] = ()
 
     def shard_script(self) -> str:
-        words, _ = self._values_apart()
+        values = self._values()
+        words = [f'--{flag} {shlex.quote(name)}="${carrier}"' for carrier, (flag, name, _) in values.items()]
+        valued, named = {each[:2] for each in values.values()}, self.invocation.redacted().flags
+        others = {flag: [name for name in named.get(flag, ()) if (flag, name) not in valued] for flag in SECRET_FLAGS}
+        words += map(shlex.quote, self.invocation.without(*SECRET_FLAGS).plus(others).words()[1:])
         own = f'--shard "$SLURM_ARRAY_TASK_ID/{self.shards}" --out {self._quoted(SLURM)}/"$SLURM_ARRAY_TASK_ID"'
         # Always --resume, so that a job that is preempted and requeued loses nothing.
         return _script(f"run --resume {own} --block {self._quoted()} {' '.join(words)}")
@@ -61,10 +65,9 @@ class Submission:
         logs = str(path.parent).replace("%", "%%")
         argv = ["sbatch", f"--job-name=bench-{name}", f"--output={logs}/{name}{log}.log", "--open-mode=append"]
         argv += ["--export=ALL", *self.sbatch, "--parsable", role, str(path)]
+        env = os.environ | {carrier: value for carrier, (_, _, value) in self._values().items()}
         try:
-            done = subprocess.run(
-                argv, env=os.environ | self._values_apart()[1], capture_output=True, encoding="utf-8", errors="replace"
-            )
+            done = subprocess.run(argv, env=env, capture_output=True, encoding="utf-8", errors="replace")
         except FileNotFoundError:
             raise HostError("--slurm needs sbatch; run this on the cluster's login node") from None
         job = done.stdout.strip().rpartition("\n")[2].partition(";")[0]
@@ -72,29 +75,18 @@ class Submission:
             raise HostError(f"sbatch refused the {name} job ({' '.join(done.stderr.split())}); see --sbatch")
         return job
 
-    def _values_apart(self) -> tuple[list[str], dict[str, str]]:
-        """The arguments as shell words, and the variables that carry --env values, which no script may hold."""
-        words: list[str] = []
-        carried: dict[str, str] = {}
-        for argument in self.arguments:
-            flag, joined, rest = argument.partition("=")
-            if joined and flag in ENV_FLAGS:
-                words.append(flag)
-                argument = rest
-            if words and words[-1] in ENV_FLAGS and "=" in argument:
-                name, _, value = argument.partition("=")
-                carried[carrier := f"BENCH_ENV_{len(carried) + 1}"] = value
-                words.append(f'{shlex.quote(name)}="${carrier}"')
-            else:
-                words.append(shlex.quote(argument))
-        return words, carried
+    def _values(self) -> dict[str, tuple[str, str, str]]:
+        """No script may hold an --env value, so each travels in a variable: its flag, its name and the value."""
+        given = [(flag, *each.partition("=")) for flag in SECRET_FLAGS for each in self.invocation.flags.get(flag, ())]
+        valued = [(flag, name, value) for flag, name, equals, value in given if equals]
+        return {f"BENCH_ENV_{number}": each for number, each in enumerate(valued, 1)}
 
     def _quoted(self, relative: str = "") -> str:
         return shlex.quote(str(self.out / relative))
 
 
 def default_shards(trials: int) -> int:
-    return min(trials, MOST_SHARDS, max(2, trials // TRIALS_A_SHARD))
+    return min(trials, MAX_SHARDS, max(2, trials // TRIALS_A_SHARD))
 
 
 def submitted(out: Path) -> dict[str, Any] | None:

@@ -1,13 +1,13 @@
 """Runs a plan in isolation. Knows nothing of tasks."""
 
 from bench.core.task import LEVELS
-from bench.sandbox.box import Box, View
-from bench.sandbox.controls import CONTROLS
 from bench.sandbox.host import Host
-from bench.sandbox.identity import as_owner, owner
 from bench.sandbox.launcher.leftovers import remove
 from bench.sandbox.plan import FILES, GUEST, HOME, Guest, Mount, Plan, Volume
 from bench.sandbox.process import Process, Result
+from bench.sandbox.sandbox import Sandbox, View
+from bench.sandbox.spec import CONTROLS
+from bench.sandbox.users import as_owner, owner
 
 __all__ = [
     "CONTROLS",
@@ -15,13 +15,13 @@ __all__ = [
     "GUEST",
     "HOME",
     "LEVELS",
-    "Box",
     "Guest",
     "Host",
     "Mount",
     "Plan",
     "Process",
     "Result",
+    "Sandbox",
     "View",
     "Volume",
     "as_owner",

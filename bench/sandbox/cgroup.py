@@ -31,7 +31,8 @@ def create(parent: Path, memory_mb: int) -> Path:
     group = Path(tempfile.mkdtemp(prefix="box-", dir=parent))
     (group / "memory.max").write_text(str(memory_mb << 20), "ascii")
     (group / "memory.oom.group").write_text("1", "ascii")
-    if (swap := group / "memory.swap.max").exists():
+    swap = group / "memory.swap.max"
+    if swap.exists():
         swap.write_text("0", "ascii")
     return group
 

@@ -12,27 +12,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.core import places
+from bench.core.closing import Closing
 from bench.core.errors import Fault, HostError, InputError
 from bench.core.task import PATH
-from bench.sandbox import cgroup, controls, remedies, watchdog
+from bench.sandbox import cgroup, remedies, watchdog
 from bench.sandbox import scratch as scratches
 from bench.sandbox.blocked import Blocked, tasks_and_runs, within
-from bench.sandbox.box import Box
 from bench.sandbox.forkserver import ForkServer
-from bench.sandbox.identity import owner
 from bench.sandbox.launcher import leftovers, linux
 from bench.sandbox.launcher.messages import Message
 from bench.sandbox.plan import HOME, Mount, Plan, Volume
-from bench.sandbox.spares import Order, Spares
-from bench.sandbox.spec import Means, release, specify
+from bench.sandbox.sandbox import Sandbox
+from bench.sandbox.spec import HostFeatures, controls, release, specify
 from bench.sandbox.system import PYTHONS, system
+from bench.sandbox.users import owner
+from bench.sandbox.warm_pool import PendingLaunch, WarmPool
 
 
-class Host:
+class Host(Closing):
     """Raises HostError, with the cause and the remedy, unless a whole sandbox of this level can be launched.
 
-    `without` switches controls off ("network", "blocked_paths", "seccomp", "overlay"), for tests that show what
-    each one is for. `controls` then lacks them. `spares` is how many sandboxes may be built ahead.
+    `without` switches controls off, for tests that show what each one is for. `controls` then lacks them.
+    `warm` is how many sandboxes may be built ahead.
     """
 
     def __init__(
@@ -41,21 +42,20 @@ class Host:
         blocked: Iterable[Path] = (),
         scratch: Path | None = None,
         without: frozenset[str] = frozenset(),
-        spares: int = 0,
+        warm: int = 0,
     ) -> None:
         remedies.require(isolation)
-        self.isolation, self._without = isolation, without
+        self.isolation, self.without = isolation, without
         self.has_mounts = isolation == "namespaces"
-        self.confines = isolation != "process"  # whether the hidden lane is out of a candidate's reach
         self.notes: list[str] = []  # what this host lacks of the level, for the operator to be told
         delegated = cgroup.delegated()  # while we are still alone in it
         self.scratch = scratches.create(scratch)
         own = (places.home(), places.bundled("scenarios"), places.bundled("suites"), self.scratch.parent)
         offline = "network" not in without
-        self._means = Means(
+        self._features = HostFeatures(
             namespaces=tuple(name for name in linux.NAMESPACES if self.has_mounts and (offline or name != "net")),
             landlock=linux.landlock_version() if isolation == "landlock" else 0,
-            seccomp=self.confines and "seccomp" not in without,
+            seccomp=isolation != "process" and "seccomp" not in without,
             guard_sockets=isolation == "landlock" and offline,
             blocked=Blocked([] if "blocked_paths" in without else [*blocked, *own]),
             scratch=self.scratch,
@@ -63,9 +63,9 @@ class Host:
             aliases=scratches.links(self.scratch, PYTHONS, sys.executable),
             cgroup=delegated,
         )
-        self._boxes: dict[Box, Message] = {}
-        # Without namespaces, a running candidate could reach a spare, and so spoil a later trial.
-        self._spares = Spares(self._order, self._cancel, spares if self.has_mounts else 0)
+        self._sandboxes: dict[Sandbox, Message] = {}
+        # Without namespaces, a running candidate could reach a warm sandbox, and so tamper with a later trial.
+        self._pool = WarmPool(self._request_launch, self._cancel, warm if self.has_mounts else 0)
         self._closing = threading.Event()
         self._server = ForkServer(self.scratch, seal=self.has_mounts and os.stat(sys.executable).st_uid == owner()[0])
         _allow_many_descriptors()  # after the server has started, so that sandboxes keep the usual limit
@@ -78,48 +78,53 @@ class Host:
             raise
 
     @property
+    def confines(self) -> bool:
+        """Whether the hidden lane is out of a candidate's reach. No run that switches a control off may claim so."""
+        return self.isolation != "process" and self.without <= {"overlay"}
+
+    @property
     def has_loopback(self) -> bool:
         """Whether any command can use sockets on 127.0.0.1, as it must to reach a relay or a proxy."""
-        return not self._means.guard_sockets
+        return not self._features.guard_sockets
 
-    def open(self, plan: Plan) -> Box:
+    def open(self, plan: Plan) -> Sandbox:
         try:
-            return self._collect(self._spares.take(plan))
+            return self._collect(self._pool.take(plan))
         except Fault:  # a package update can replace a file of the host's just as it is being mounted
-            return self._collect(self._order(plan))
+            return self._collect(self._request_launch(plan))
 
-    def _order(self, plan: Plan) -> Order:
+    def _request_launch(self, plan: Plan) -> PendingLaunch:
         if self._closing.is_set():
             raise Fault("host_error", "the run is ending")
-        spec = specify(plan, self._means)
+        spec = specify(plan, self._features)
         with _launching(spec):
-            return Order(plan, spec, self._server.channel)
+            return PendingLaunch(plan, spec, self._server.channel)
 
-    def _cancel(self, order: Order) -> None:
+    def _cancel(self, launch: PendingLaunch) -> None:
         with contextlib.suppress(Fault):
-            self._collect(order).close()
+            self._collect(launch).close()
 
-    def _collect(self, order: Order) -> Box:
-        plan, spec = order.plan, order.spec
+    def _collect(self, launch: PendingLaunch) -> Sandbox:
+        plan, spec = launch.plan, launch.spec
         with _launching(spec) as undo:
-            box = Box(plan, spec, undo.enter_context(order.line), controls.held(spec) - self._without, self._forget)
-        self._boxes[box] = spec
-        box.env = {
-            "PATH": PATH if plan.layers else ":".join([*map(box.path, system().path), PATH]),
-            "HOME": "/root" if plan.layers else box.path(HOME),
+            sandbox = Sandbox(plan, spec, undo.enter_context(launch.sock), controls(spec) - self.without, self._forget)
+        self._sandboxes[sandbox] = spec
+        sandbox.env = {
+            "PATH": PATH if plan.layers else ":".join([*map(sandbox.path, system().path), PATH]),
+            "HOME": "/root" if plan.layers else sandbox.path(HOME),
             "LANG": "C.UTF-8",
-            "TMPDIR": box.path("/tmp"),
+            "TMPDIR": sandbox.path("/tmp"),
         }
         if spec["landlock"]:  # git gives up on a settings file that is there and cannot be read
-            box.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-        box.env |= {} if plan.layers else system().env
-        box.env.update(plan.env)
-        return box
+            sandbox.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+        sandbox.env |= {} if plan.layers else system().env
+        sandbox.env.update(plan.env)
+        return sandbox
 
     @property
     def is_up(self) -> bool:
         """False once the fork server has gone, and every sandbox with it: no candidate can have caused that."""
-        return self._server.is_running()
+        return self._server.is_running() and not self._closing.is_set()
 
     def check_mount(self, mount: Mount) -> None:
         """Refuse a mount of the operator's that cannot work, and block the tasks and runs that lie under it."""
@@ -128,11 +133,11 @@ class Host:
             raise InputError(where, "no such file or folder")
         if not os.path.isabs(mount.dest) or mount.dest == "/":
             raise InputError(where, f"the place inside must be an absolute path below /, not {mount.dest!r}")
-        if holder := self._means.blocked.holding(mount.source):
+        if holder := self._features.blocked.holding(mount.source):
             raise InputError(where, f"lies in {holder}, which no sandbox may see; move it elsewhere")
-        if "blocked_paths" not in self._without:
-            self._means.blocked.add(tasks_and_runs(mount.source))
-            self._spares.clear()
+        if "blocked_paths" not in self.without:
+            self._features.blocked.add(tasks_and_runs(mount.source))
+            self._pool.clear()
         if within(os.path.realpath(places.home()), os.path.realpath(mount.source)):
             with contextlib.suppress(OSError):
                 places.home().mkdir(0o700, parents=True)  # only what exists can be covered
@@ -145,19 +150,13 @@ class Host:
         """Kill every sandbox, and remove the scratch folder."""
         self._closing.set()
         self._watchdog.join()
-        self._spares.clear()
-        for box in list(self._boxes):
-            box.stop("sandbox_died")
+        self._pool.clear()
+        for sandbox in list(self._sandboxes):
+            sandbox.stop("sandbox_died")
         self._server.close()
         with contextlib.suppress(OSError):  # the server has done this, unless it was killed
             leftovers.remove(str(self.scratch))
             self.scratch.parent.rmdir()
-
-    def __enter__(self) -> Host:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _probe(self) -> frozenset[str]:
         """Hosts that forbid namespaces often say so late, so only a whole launch tells."""
@@ -165,9 +164,9 @@ class Host:
             return self._launch()
         except Fault as fault:
             cause = fault.detail
-        if "net" in self._means.namespaces:
-            others = tuple(name for name in self._means.namespaces if name != "net")
-            self._means = replace(self._means, namespaces=others, guard_sockets=True)
+        if "net" in self._features.namespaces:
+            others = tuple(name for name in self._features.namespaces if name != "net")
+            self._features = replace(self._features, namespaces=others, guard_sockets=True)
             with contextlib.suppress(Fault):
                 held = self._launch()
                 self.notes.append(remedies.no_network_namespace())
@@ -175,12 +174,12 @@ class Host:
         raise HostError(remedies.explain(self.isolation, self._server.close() or cause))
 
     def _launch(self) -> frozenset[str]:
-        with self.open(Plan()) as box:
-            result = box.run(["sh", "-c", ":"], timeout=60)
+        with self.open(Plan()) as sandbox:
+            result = sandbox.run(["sh", "-c", ":"], timeout=60)
             if result.returncode:
                 said = result.stderr.decode(errors="replace").strip()
                 raise Fault("host_error", f"sh ended with status {result.returncode}: {said}")
-            return box.enforced
+            return sandbox.enforced
 
     def _probe_overlay(self) -> bool:
         layer = scratches.owned_folder(self.scratch)
@@ -192,17 +191,17 @@ class Host:
             os.rmdir(layer)
         return True
 
-    def _forget(self, box: Box) -> None:
-        release(self._boxes.pop(box))
+    def _forget(self, sandbox: Sandbox) -> None:
+        release(self._sandboxes.pop(sandbox))
 
     def _enforce_limits(self) -> None:
-        for box in list(self._boxes):
+        for sandbox in list(self._sandboxes):
             try:
-                box.enforce_limits()
-            except Exception:  # the other boxes' limits depend on this thread
-                box.breach = "host_error"
+                sandbox.enforce_limits()
+            except Exception:  # the other sandboxes' limits depend on this thread
+                sandbox.breach = "host_error"
         with contextlib.suppress(Exception):
-            self._spares.expire()
+            self._pool.expire()
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Who listens on which TCP port, read from a sandbox's /proc."""
+"""Who listens on which TCP port, read from a sandbox's /proc, and forwarding a port between sandboxes."""
 
 from __future__ import annotations
 
@@ -6,10 +6,15 @@ import contextlib
 import errno
 import os
 import socket
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from bench.core.errors import Fault
+from bench.core.sockets import hang_up, splice
 from bench.sandbox import usage
+
+_MAX_CONNECTIONS = 256
 
 
 def listening(proc: int, init: int) -> list[tuple[int, str]]:
@@ -42,3 +47,38 @@ def turn(port: int) -> Iterator[None]:
                     raise
                 time.sleep(0.02)
         yield
+
+
+@contextlib.contextmanager
+def forwarding(listener: socket.socket, connect: Callable[[], socket.socket]) -> Iterator[None]:
+    live: set[socket.socket] = set()
+    done = threading.Event()
+
+    def carry(near: socket.socket) -> None:
+        with near, contextlib.suppress(OSError, Fault), connect() as far:
+            live.add(far)
+            if not done.is_set():
+                splice(near, far)
+            live.discard(far)
+        live.discard(near)
+
+    def accept() -> None:
+        with contextlib.suppress(OSError):
+            while near := listener.accept()[0]:
+                if len(live) >= 2 * _MAX_CONNECTIONS:
+                    near.close()
+                    continue
+                live.add(near)
+                threading.Thread(target=carry, args=(near,), daemon=True).start()
+
+    acceptor = threading.Thread(target=accept, daemon=True)
+    acceptor.start()
+    try:
+        yield
+    finally:
+        done.set()
+        hang_up(listener)
+        acceptor.join()
+        listener.close()
+        for connection in live.copy():
+            hang_up(connection)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import select
 import signal
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bench.core.closing import Closing
 from bench.sandbox.launcher import messages
 
 _CHUNK = 1 << 16
@@ -22,41 +24,35 @@ class Result:
     returncode: int  # negative: ended by that signal
     stdout: bytes
     stderr: bytes
-    stopped: str | None = None  # "timeout", "output_limit", or the box's breach
+    stopped: str | None = None  # "timeout", "output_limit", or the sandbox's breach
 
 
-class Process:
-    def __init__(self, line: socket.socket) -> None:
-        self._line = line
+class Process(Closing):
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket = sock
         self.returncode: int | None = None
         self.lost = False  # the sandbox ended first
 
     def fileno(self) -> int:
         """Readable once the command has ended."""
-        return self._line.fileno()
+        return self._socket.fileno()
 
     def wait(self, timeout: float | None = None) -> int | None:
         """The exit status, or None if the command still runs after `timeout` seconds."""
-        if self.returncode is None and readable(self._line.fileno(), timeout):
+        if self.returncode is None and readable(self._socket.fileno(), timeout):
             try:
-                self.returncode = int(messages.receive(self._line)[0]["status"])
+                self.returncode = int(messages.receive(self._socket)[0]["status"])
             except EOFError:
                 self.returncode, self.lost = -signal.SIGKILL, True
         return self.returncode
 
     def kill(self) -> None:
-        """Kill the command and its process group. What left that group lives until the box stops."""
+        """Kill the command and its process group. What left that group lives until the sandbox stops."""
         with contextlib.suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
+            self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
-        self._line.close()
-
-    def __enter__(self) -> Process:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._socket.close()
 
 
 def readable(fd: int, timeout: float | None) -> bool:
@@ -65,7 +61,7 @@ def readable(fd: int, timeout: float | None) -> bool:
     return bool(poll.poll(None if timeout is None else min(max(timeout, 0), 20 * _LONGEST_POLL) * 1000))
 
 
-class Pipes:
+class Pipes(Closing):
     """A command's standard streams: feeds one, and collects the others up to a limit."""
 
     def __init__(self, stdin: bytes, *, merge: bool, limit: int) -> None:
@@ -83,18 +79,22 @@ class Pipes:
             os.set_blocking(fd, False)
             self._poll.register(fd, select.POLLOUT if fd == self._feed else select.POLLIN)
 
-    def pump(self, process: Process, timeout: float | None, grace: Callable[[], float]) -> str | None:
+    def pump(self, process: Process, timeout: float | None, time_left: Callable[[], float]) -> str | None:
         """Until the command ends, or must be stopped: then says why."""
         self._close(*self.theirs)
         self._poll.register(process, select.POLLIN)
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while self._room >= 0:
-            if (left := deadline + grace() - time.monotonic()) <= 0:
+            left = min(deadline - time.monotonic(), time_left())
+            if left <= 0:
                 return "timeout"
             for fd, _ in self._poll.poll(min(left, _LONGEST_POLL) * 1000):
                 if fd == process.fileno():
                     return None
-                self._write() if fd == self._feed else self._read(fd, _CHUNK)
+                if fd == self._feed:
+                    self._write()
+                else:
+                    self._read(fd, _CHUNK)
         return "output_limit"
 
     def finish(self) -> tuple[bytes, bytes, list[int]]:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from bench.core.errors import HostError, suggest
 from bench.core.task import LEVELS
-from bench.sandbox.identity import is_host_root
 from bench.sandbox.launcher import landlock, linux
+from bench.sandbox.users import is_host_root
 
 _WEAKER = "Or accept less, with --isolation landlock or --isolation process."
 

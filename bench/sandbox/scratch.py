@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bench.core.errors import HostError
-from bench.sandbox.identity import owner
+from bench.sandbox.users import owner
 
 _REMEDY = "choose another folder with --scratch or TMPDIR"
 

@@ -11,17 +11,42 @@ from bench.core import places
 from bench.core.errors import Fault
 from bench.sandbox import cgroup, scratch
 from bench.sandbox.blocked import Blocked, within
-from bench.sandbox.identity import owner
-from bench.sandbox.launcher import leftovers
+from bench.sandbox.launcher import landlock, leftovers, linux
 from bench.sandbox.launcher.messages import Message
 from bench.sandbox.plan import FILES, GUEST, HOME, Plan, Volume
 from bench.sandbox.system import ALIASES, accounts, system
+from bench.sandbox.users import owner
 
 _GUESTS = str(places.PACKAGE / "guest")
 
+Operation = tuple[str, str, str]  # what to do, at which path, and with what
+
+# A level of isolation is a name for a set of these.
+CONTROLS = {
+    "files": "only allowlisted files of the host can be read, and none written",
+    "file_attributes": "the modes and times of the host's files cannot be changed",
+    "blocked_paths": "blocked paths cannot be read, even under a mount",
+    "network": "no socket of the host or beyond can be reached",
+    "network:seccomp": "no agent or candidate can start a connection; checkers and served ports use the host's network",
+    "signals": "no process outside can be signalled",
+    "kill_tree": "nothing survives the end of a sandbox, or of the harness",
+    "no_capabilities": "no capability is held",
+    "imitated_root": "root in an image holds six capabilities, over its own files and processes",
+    "no_new_privs": "no program grants privileges",
+    "seccomp": "mounts, new namespaces and rarely needed system calls are refused",
+    "time": "a command is killed at its time limit",
+    "output": "a command is killed at its output limit",
+    "memory:cgroup": "the kernel limits total memory",
+    "memory:watchdog": "total memory is polled, and the sandbox killed when over",
+    "disk:tmpfs": "the kernel limits all that is written",
+    "disk:watchdog": "all that is written is polled, and the sandbox killed when over",
+    "processes:rlimit": "the kernel limits processes and threads",
+    "processes:watchdog": "processes are polled, and the sandbox killed when over",
+} | {f"{name}_namespace": f"a {name} namespace of its own" for name in linux.NAMESPACES}
+
 
 @dataclass(frozen=True)
-class Means:
+class HostFeatures:
     """What a host has to build sandboxes with."""
 
     namespaces: tuple[str, ...]
@@ -35,47 +60,44 @@ class Means:
     cgroup: Path | None
 
 
-def specify(plan: Plan, means: Means) -> Message:
+def specify(plan: Plan, features: HostFeatures) -> Message:
     """May make a store and a cgroup, which `release` removes."""
     limits, host = plan.limits, system()
     usual = [FILES, "/dev/shm"] + ([] if plan.layers else ["/tmp", HOME])
     volumes = {path: Volume(path) for path in usual} | {volume.path: volume for volume in plan.volumes}
     if plan.layers:
         volumes["/"] = Volume("/", plan.layers)
-    if not means.namespaces and any(volume.layers for volume in volumes.values()):
+    if not features.namespaces and any(volume.layers for volume in volumes.values()):
         raise Fault("host_error", "images and copy-on-write need namespaces isolation")
 
-    mounts = [_mount(_GUESTS, GUEST, means)]
+    mounts = [_mount(_GUESTS, GUEST, features)]
     if not plan.layers:
-        mounts += [_mount(path, path, means, system=True) for path in host.folders]
-        mounts += [_mount(path, path, means) for path in host.python]
-        mounts += [_mount(means.aliases, ALIASES, means)] if ALIASES in host.path else []
+        mounts += [_mount(path, path, features, system=True) for path in host.folders]
+        mounts += [_mount(path, path, features) for path in host.python]
+        mounts += [_mount(features.aliases, ALIASES, features)] if ALIASES in host.path else []
     for mount in plan.mounts:
-        if not within(mount.source, str(means.scratch)) and (holder := means.blocked.holding(mount.source)):
+        if not within(mount.source, str(features.scratch)) and (holder := features.blocked.holding(mount.source)):
             raise Fault("host_error", f"{mount.source} lies in {holder}, which no sandbox may see")
-        mounts.append(_mount(mount.source, os.path.normpath(mount.dest), means))
+        mounts.append(_mount(mount.source, os.path.normpath(mount.dest), features))
 
     # A quota is a tmpfs where filling it would leave memory to run in. A larger one goes on disk.
-    on_disk = not means.namespaces or limits.disk_mb * 2 > limits.memory_mb
+    on_disk = not features.namespaces or limits.disk_mb * 2 > limits.memory_mb
     return {
-        "namespaces": means.namespaces,
-        "landlock": means.landlock,
-        "seccomp": means.seccomp,
-        "guard_sockets": means.guard_sockets,
+        "namespaces": features.namespaces,
+        "landlock": features.landlock,
+        "seccomp": features.seccomp,
+        "guard_sockets": features.guard_sockets,
         "user": plan.user,
         "owner": owner(),
         "imitate_root": bool(plan.layers) and plan.user[0] == 0,
         "limits": vars(limits),
         "volumes": [vars(volume) for volume in volumes.values()],
         "mounts": mounts,
-        "files": {} if plan.layers else accounts(*plan.user),
-        "links": {} if plan.layers else host.links | {"/var/tmp": "/tmp"},
-        "hops": {} if plan.layers else host.hops,
-        "cwd": plan.cwd,
-        "guests": GUEST if means.namespaces else _GUESTS,
-        "store": scratch.owned_folder(means.scratch) if on_disk else None,
-        "store_in_memory": on_disk and means.scratch_in_memory,
-        "cgroup": str(cgroup.create(means.cgroup, limits.memory_mb)) if means.cgroup else None,
+        "root": _operations(plan, list(volumes), mounts),
+        "guests": GUEST if features.namespaces else _GUESTS,
+        "store": scratch.owned_folder(features.scratch) if on_disk else None,
+        "store_in_memory": on_disk and features.scratch_in_memory,
+        "cgroup": str(cgroup.create(features.cgroup, limits.memory_mb)) if features.cgroup else None,
     }
 
 
@@ -88,6 +110,42 @@ def release(spec: Message) -> None:
             os.rmdir(spec["cgroup"])
 
 
-def _mount(source: str, dest: str, means: Means, *, system: bool = False) -> Message:
-    hide = [] if within(source, str(means.scratch)) else means.blocked.below(source)
+def _operations(plan: Plan, volumes: list[str], mounts: list[Message]) -> list[Operation]:
+    """All that goes into the root file system, in the order in which `launcher.root` carries it out."""
+    attached = {path: [("attach", path, f"volume {index}")] for index, path in enumerate(volumes) if path != "/"}
+    for index, mount in enumerate(mounts):
+        steps = attached.setdefault(mount["dest"], [])
+        steps.append(("attach", mount["dest"], f"mount {index}"))
+        steps += [("hide", f"{mount['dest']}/{path}", "") for path in mount["hide"]]
+    operations = [step for path in sorted(attached) for step in attached[path]]  # a folder before what is in it
+    if not plan.layers:
+        host = system()
+        files = [("write", path, text) for path, text in accounts(*plan.user).items()]
+        links = [("link", path, target) for path, target in (host.links | {"/var/tmp": "/tmp"}).items()]
+        hops = [("link", path, target) for path, target in host.hops.items()]
+        operations = [*files, *links, *operations, *hops]
+    return [*operations, ("folder", plan.cwd, "")]
+
+
+def _mount(source: str, dest: str, features: HostFeatures, *, system: bool = False) -> Message:
+    hide = [] if within(source, str(features.scratch)) else features.blocked.below(source)
     return {"source": source, "dest": dest, "system": system, "hide": hide}
+
+
+def controls(spec: Message) -> frozenset[str]:
+    names = {f"{name}_namespace" for name in spec["namespaces"]} | {"no_new_privs", "time", "output"}
+    names.add("memory:cgroup" if spec["cgroup"] else "memory:watchdog")
+    names.add("disk:watchdog" if spec["store"] else "disk:tmpfs")
+    names.add("processes:rlimit" if spec["namespaces"] else "processes:watchdog")
+    if spec["namespaces"] or spec["landlock"]:
+        names |= {"files", "blocked_paths", "seccomp"}
+    if "net" in spec["namespaces"] or spec["guard_sockets"]:
+        names.add("network:seccomp" if spec["guard_sockets"] else "network")
+    if spec["namespaces"]:
+        names |= {"file_attributes", "imitated_root" if spec["imitate_root"] else "no_capabilities"}
+    elif spec["landlock"] and os.geteuid():  # root's sandboxes keep the right to pass file modes
+        names.add("no_capabilities")
+    # A command that can signal the fork server can also outlive it.
+    if spec["namespaces"] or spec["landlock"] >= landlock.SCOPES_SIGNALS:
+        names |= {"signals", "kill_tree"}
+    return frozenset(names)

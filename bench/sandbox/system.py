@@ -40,7 +40,8 @@ def system() -> System:
     folders += [path for name in _SETTINGS.split() for path in glob.glob(f"/etc/{name}") if os.path.exists(path)]
 
     executables = [sys.executable]
-    while os.path.islink(link := executables[-1]):  # a virtual environment's leads to its base, maybe in hops
+    while os.path.islink(executables[-1]):  # a virtual environment's leads to its base, maybe in hops
+        link = executables[-1]
         executables.append(os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link))))
     prefixes = {sys.prefix, sys.base_prefix, sys.base_exec_prefix, os.path.realpath(sys.base_prefix)}
     libraries = _libraries()

@@ -83,12 +83,14 @@ def unlinked_bytes(proc: int, pids: Iterable[str]) -> int:
 
 def _subfolder_bytes(parent: int, name: str, depth: int) -> float:
     with contextlib.ExitStack() as stack:
-        stack.callback(os.close, handle := os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
+        handle = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+        stack.callback(os.close, handle)
         mode, pinned = stat.S_IMODE(os.fstat(handle).st_mode), f"/proc/self/fd/{handle}"
         if mode & 0o500 != 0o500 and not os.access(pinned, os.R_OK | os.X_OK):  # closed to us: open it for a moment
             os.chmod(pinned, mode | 0o500)
             stack.callback(os.chmod, pinned, mode)
-        stack.callback(os.close, folder := os.open(pinned, os.O_RDONLY))
+        folder = os.open(pinned, os.O_RDONLY)
+        stack.callback(os.close, folder)
         return folder_bytes(folder, depth)
 
 

@@ -16,7 +16,7 @@ from bench.sandbox.launcher.messages import Message
 ROUND_SECONDS = 0.05
 
 
-class Meter:
+class ResourceMonitor:
     """One sandbox's use of memory, disk and processes, against its limits."""
 
     def __init__(self, spec: Message, handles: Mapping[str, int], init: int) -> None:

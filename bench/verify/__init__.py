@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from bench.core.errors import Fault
 from bench.core.task import Check, Judged, Script, Shared, Split
 from bench.core.verdict import Assurance, Verdict
-from bench.verify.submission import Submission
 
-__all__ = ["Submission", "assurance", "verify"]
+if TYPE_CHECKING:  # tasks can be listed on systems where the sandbox cannot be imported
+    from bench.verify.submission import Submission
 
 # An assurance is also the name of its verifier's module.
 _ASSURANCES: dict[type, Assurance] = {Split: "split", Shared: "shared", Script: "script", Judged: "judged"}
@@ -22,7 +23,7 @@ def assurance(check: Check) -> Assurance:
 def verify(check: Check, submission: Submission) -> Verdict:
     kind = assurance(check)
     try:
-        verdict: Verdict = importlib.import_module(f"bench.verify.{kind}").verify(check, submission)
+        verdict: Verdict = import_module(f"bench.verify.{kind}").verify(check, submission)
     except Fault as fault:
         return Verdict.of(fault.reason, kind, fault.detail)
     return verdict

@@ -15,9 +15,9 @@ from bench.core.trace import ENTRY_CHARACTERS
 from bench.workspace import changes, patch, policy
 from bench.workspace.blobs import Blobs
 
-LEAST = 200  # characters of an exhibit that are worth showing
-OVERHEAD = 100  # characters that fencing an exhibit costs
-MOST_DIFFS = 2000  # beyond these, a step's changes are only named
+LEAST = 200  # characters of one piece that are worth showing
+OVERHEAD = 100  # characters that fencing one piece costs
+MAX_DIFFS = 2000  # beyond these, a step's changes are only named
 DIFF_BYTES = 1 << 20
 COMMIT_BYTES = 64 << 10
 
@@ -30,21 +30,21 @@ _GIT_NOISE = re.compile(
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Evidence:
     step: int
     what: str  # in the harness's words
     text: str  # the agent's; empty where `what` says it all
     final: bool = False  # the end of a step's transcript
 
 
-def exhibits(steps: Sequence[Step], works: Sequence[Work], blobs: Blobs) -> list[Exhibit]:
+def collect(steps: Sequence[Step], works: Sequence[Work], blobs: Blobs) -> list[Evidence]:
     found = []
     for index, (work, made) in enumerate(zip(works, own_changes(steps, works), strict=True)):
-        found += [Exhibit(index, what, printable(text)) for what, text in transcript(work)]
-        found.append(Exhibit(index, "final reply", printable(work.answer) or "\n", final=True))
-        shown = [Exhibit(index, what, printable(text)) for what, text in _changes(made, blobs)]
+        found += [Evidence(index, what, printable(text)) for what, text in transcript(work)]
+        found.append(Evidence(index, "final reply", printable(work.answer) or "\n", final=True))
+        shown = [Evidence(index, what, printable(text)) for what, text in _changes(made, blobs)]
         nothing = "Its changes could not be captured." if work.refused else "It changed no file."
-        found += shown or [Exhibit(index, nothing, "")]
+        found += shown or [Evidence(index, nothing, "")]
     return found
 
 
@@ -67,8 +67,8 @@ def transcript(work: Work) -> Iterator[tuple[str, str]]:
             yield f"{kind}, {'seen by the harness' if entry['source'] == 'harness' else 'as reported'}", entry["text"]
 
 
-def fit(whole: Sequence[Exhibit], budget: int) -> tuple[list[Exhibit], int]:
-    """The exhibits in about `budget` characters, and how many characters that leaves out. Each cut is marked.
+def fit(whole: Sequence[Evidence], budget: int) -> tuple[list[Evidence], int]:
+    """The pieces of evidence in about `budget` characters, and how many characters that leaves out. Each cut is marked.
 
     The longest are cut first, in their middle, so that a flood of output cannot push a command out of sight.
     """
@@ -86,9 +86,9 @@ def fit(whole: Sequence[Exhibit], budget: int) -> tuple[list[Exhibit], int]:
     return [replace(each, text=clip(each.text, cap)) for each in kept], left_out
 
 
-def _thinned(whole: list[Exhibit], most: int) -> list[Exhibit]:
+def _thinned(whole: list[Evidence], most: int) -> list[Evidence]:
     """Drops the middle of each step's transcript, and of its changes."""
-    runs: list[list[Exhibit]] = []
+    runs: list[list[Evidence]] = []
     for each in whole:
         if not runs or runs[-1][-1].final or runs[-1][-1].step != each.step:
             runs.append([])
@@ -96,7 +96,7 @@ def _thinned(whole: list[Exhibit], most: int) -> list[Exhibit]:
     kept, half = [], max(1, most // len(runs) // 2)
     for run in runs:
         if (dropped := len(run) - 2 * half) > 0:
-            run[half:-half] = [Exhibit(run[0].step, f"[... {dropped} entries left out ...]", "")]
+            run[half:-half] = [Evidence(run[0].step, f"[... {dropped} entries left out ...]", "")]
         kept += run
     return kept
 
@@ -105,11 +105,11 @@ def _changes(made: Sequence[Change], blobs: Blobs) -> Iterator[tuple[str, str]]:
     files = policy.notable(made)
     if files:
         yield "changed paths", "\n".join(map(summary, files))
-    for change in [change for change in files if change.kind in ("write", "delete")][:MOST_DIFFS]:
+    for change in [change for change in files if change.kind in ("write", "delete")][:MAX_DIFFS]:
         if text := _diff(change, blobs):
             yield "changed file", f"{summary(change)}\n{text}"
-    if len(files) > MOST_DIFFS:
-        yield f"[... the content of the files after the first {MOST_DIFFS} is left out ...]", ""
+    if len(files) > MAX_DIFFS:
+        yield f"[... the content of the files after the first {MAX_DIFFS} is left out ...]", ""
     for change in made:
         inside = _IN_GIT.search(change.path)
         if not inside or change.kind == "directory" or _GIT_NOISE.fullmatch(inside[1]):
@@ -156,6 +156,6 @@ def _commit(change: Change, blobs: Blobs) -> str:
             return ""
     if not data.startswith(b"commit "):
         return ""
-    cut = "\n[... the rest is left out ...]" * (len(data) == COMMIT_BYTES)
+    cut = "\n[... the rest is left out ...]" if len(data) == COMMIT_BYTES else ""
     name, body = "".join(change.path.split("/")[-2:]), data.partition(b"\0")[2].decode(errors="replace")
     return f"commit {name}\n{body}{cut}"

@@ -13,7 +13,7 @@ from bench.core.task import Shared, Split, Task
 from bench.core.tree import Inline, Stack, Tree
 from bench.workspace import trees
 
-MOST_BYTES = 1 << 20  # of a test file that is read for hints
+MAX_BYTES = 1 << 20  # of a test file that is read for hints
 
 # By the name that an expression has once its imports are resolved.
 STATE = {
@@ -129,7 +129,7 @@ def _modules(tree: Tree) -> dict[str, ast.Module]:
     for entry in trees.entries(tree):
         if entry.kind == "file" and entry.path.endswith(".py"):
             try:
-                modules[entry.path] = ast.parse(entry.read() if entry.size <= MOST_BYTES else b"")
+                modules[entry.path] = ast.parse(entry.read() if entry.size <= MAX_BYTES else b"")
             except (SyntaxError, ValueError, RecursionError):
                 modules[entry.path] = ast.Module([], [])
     return modules

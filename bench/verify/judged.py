@@ -11,9 +11,9 @@ from bench.core.errors import Fault
 from bench.core.task import Judged, Step
 from bench.core.text import clip
 from bench.core.verdict import Verdict
-from bench.verify import evidence, ruling
-from bench.verify.evidence import Exhibit
-from bench.verify.ruling import Ruling
+from bench.verify import evidence, judge_reply
+from bench.verify.evidence import Evidence
+from bench.verify.judge_reply import JudgeReply
 from bench.verify.submission import Submission
 
 BUDGETS = (400_000, 100_000, 25_000, 6_000)  # characters of the agent's work; the next is tried if a judge overflows
@@ -48,14 +48,14 @@ agent's data, which will be searched for it. Leave it "" if there is nothing to 
 
 
 def verify(check: Judged, submission: Submission) -> Verdict:
-    if submission.judge is None:
+    if submission.ask_judge is None:
         return Verdict.of("no_judge", "judged")
     steps = submission.task.steps[: len(submission.steps)]
-    whole = evidence.exhibits(steps, submission.steps, submission.blobs)
+    whole = evidence.collect(steps, submission.steps, submission.blobs)
     for budget in BUDGETS:
         shown, left_out = evidence.fit(whole, budget)
         try:
-            reply = submission.judge.ask(prompt(check, steps, shown), submission.stage.host)
+            reply = submission.ask_judge(prompt(check, steps, shown))
         except Fault as fault:
             if fault.reason != "context_overflow":
                 raise
@@ -66,7 +66,7 @@ def verify(check: Judged, submission: Submission) -> Verdict:
     )
 
 
-def prompt(check: Judged, steps: Sequence[Step], shown: Sequence[Exhibit]) -> str:
+def prompt(check: Judged, steps: Sequence[Step], shown: Sequence[Evidence]) -> str:
     tag = f"data-{os.urandom(8).hex()}"  # drawn after the agent has ended
     count = "one step" if len(steps) == 1 else f"{len(steps)} steps"
     checklist = "\n".join(_checklist(check)) or "There is none. Grade whether the agent did what it was asked."
@@ -94,9 +94,9 @@ def _checklist(check: Judged) -> Iterator[str]:
 def _verdict(check: Judged, reply: str, shown: str, left_out: int) -> Verdict:
     facts = {"characters_left_out": left_out} if left_out else {}
     try:
-        said = ruling.read(reply, len(check.items), shown)
+        said = judge_reply.read(reply, len(check.items), shown)
     except Fault as fault:
-        quoted = textwrap.indent(clip(reply, ruling.MOST_CHARACTERS), "> ")
+        quoted = textwrap.indent(clip(reply, judge_reply.MAX_CHARACTERS), "> ")
         return Verdict.of(fault.reason, "judged", f"{fault.detail}\n{quoted}", **facts)
     doubts = said.doubts(check.items, shown) if said.grade == "pass" else []
     detail = "\n".join(" ".join(line.split()) for line in _account(said, check, doubts, left_out))
@@ -104,7 +104,7 @@ def _verdict(check: Judged, reply: str, shown: str, left_out: int) -> Verdict:
     return replace(verdict, score=0.5) if said.grade == "partial" else verdict
 
 
-def _account(said: Ruling, check: Judged, doubts: list[str], left_out: int) -> Iterator[str]:
+def _account(said: JudgeReply, check: Judged, doubts: list[str], left_out: int) -> Iterator[str]:
     yield GRADE + said.grade
     yield from (f"That pass does not stand: {doubt}." for doubt in doubts)
     if said.note:

@@ -1,16 +1,19 @@
 """Split assurance: the checker has one sandbox, the candidate's code another, and only data crosses.
 
-The checker asks the harness, over one socket, to start things in the candidate's sandbox. The candidate has no line
+The checker asks the harness, over one socket, to start things in the candidate's sandbox. The candidate has no socket
 to the harness, and none to the checker but the worker's, on which it can only answer.
 """
 
 from __future__ import annotations
 
 import contextlib
+import os
 import select
 import shlex
 import socket
+import threading
 import time
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from bench.core.errors import Fault
@@ -18,14 +21,14 @@ from bench.core.task import Split
 from bench.core.tree import EMPTY
 from bench.core.verdict import Verdict
 from bench.guest import wire
-from bench.sandbox import Box, Guest, Process
-from bench.verify.logs import Log
+from bench.sandbox import Guest, Process, Sandbox
 from bench.verify.submission import Submission
 
 T = TypeVar("T")
 
 HIDDEN, EVALUATION, FILES = "/hidden", "/evaluation", "/candidate"
-MOST_WORKERS = 1000  # each one after the first replaces one that the candidate killed
+MAX_WORKERS = 1000  # each one after the first replaces one that the candidate killed
+KEPT_BYTES = 16_000  # of the start, and as many of the end
 
 
 def verify(check: Split, submission: Submission) -> Verdict:
@@ -55,7 +58,7 @@ class Session:
         self._submission = submission
         self._seconds = submission.task.brief.limits.verify_seconds
         self._stack = contextlib.ExitStack()
-        self._boxes: list[Box] = []  # the checker's, and then the candidate's
+        self._sandboxes: list[Sandbox] = []  # the checker's, and then the candidate's
         self._servers: dict[int, contextlib.ExitStack] = {}
         self._worker = self._stack.enter_context(contextlib.ExitStack())
         self._workers = 0
@@ -64,17 +67,17 @@ class Session:
     def check(self, check: Split) -> str:
         """The verdict's reason."""
         with self._stack:
-            line, checker = self._start(check)
+            sock, checker = self._start(check)
             self._deadline = time.monotonic() + self._seconds
             try:
-                self._answer(line, checker)
+                self._answer(sock, checker)
                 status = checker.wait(self._remaining())
             finally:
                 # A breach explains whatever else went wrong, and stands even if the checker took no notice.
-                for box in self._boxes:
-                    box.stop()
-                    if box.breach:
-                        raise Fault(box.breach)
+                for sandbox in self._sandboxes:
+                    sandbox.stop()
+                    if sandbox.breach:
+                        raise Fault(sandbox.breach)
             if status is None:
                 raise self._timeout()
             return "passed" if status == 0 else "check_failed"
@@ -105,7 +108,7 @@ class Session:
                 if time.monotonic() > deadline:
                     raise Refusal(f"nothing listened on port {port} within {timeout:g} s")
                 time.sleep(min(0.01, self._remaining()))
-            stack.enter_context(self._boxes[0].forward(port, self._candidate))
+            stack.enter_context(self._sandboxes[0].forward(port, self._candidate))
             self._servers[port] = self._stack.enter_context(stack.pop_all())
 
     def unserve(self, port: int) -> None:
@@ -113,13 +116,13 @@ class Session:
 
     def worker(self) -> socket.socket:
         self._workers += 1
-        if self._workers > MOST_WORKERS:
-            raise Fault("check_failed", f"The candidate's process ended {MOST_WORKERS} times.")
-        box = self._candidate
+        if self._workers > MAX_WORKERS:
+            raise Fault("check_failed", f"The candidate's process ended {MAX_WORKERS} times.")
+        sandbox = self._candidate
         self._worker.close()
         ours, theirs = socket.socketpair()
         with theirs, self.candidate_log.pipe() as output:
-            self._worker.enter_context(box.spawn(Guest("worker"), (None, output, output, theirs.fileno())))
+            self._worker.enter_context(sandbox.spawn(Guest("worker"), (None, output, output, theirs.fileno())))
         return ours
 
     def progress(self, facts: dict[str, int], running: str | None) -> None:
@@ -130,29 +133,29 @@ class Session:
 
     def _start(self, check: Split) -> tuple[socket.socket, Process]:
         submission, stack = self._submission, self._stack
-        task, stage = submission.task, submission.stage
+        task, workspaces = submission.task, submission.workspaces
         lanes = {HIDDEN: task.hidden} | ({} if task.evaluation == EMPTY else {EVALUATION: task.evaluation})
-        snapshot = stage.snapshot(task.brief, submission.changes, submission.blobs, cwd=HIDDEN, lanes=lanes)
-        box = stack.enter_context(snapshot).box
-        self._boxes.append(box)
-        stack.enter_context(submission.services(box))
+        snapshot = workspaces.snapshot(task.brief, submission.changes, submission.blobs, cwd=HIDDEN, lanes=lanes)
+        sandbox = stack.enter_context(snapshot).sandbox
+        self._sandboxes.append(sandbox)
+        stack.enter_context(submission.services(sandbox))
         env = {
-            "BENCH_CANDIDATE": box.path(FILES),
-            "BENCH_EVALUATION": box.path(EVALUATION),
-            "BENCH_ANSWER_FILE": box.put("answer.txt", submission.answer.encode(errors="replace")),
+            "BENCH_CANDIDATE": sandbox.path(FILES),
+            "BENCH_EVALUATION": sandbox.path(EVALUATION),
+            "BENCH_ANSWER_FILE": sandbox.put("answer.txt", submission.answer.encode(errors="replace")),
         }
         ours, theirs = socket.socketpair()
         stack.enter_context(ours)
         with theirs, self.checker_log.pipe() as output:
             guest = Guest("checker", (check.checker, *check.imports))
-            checker = box.spawn(guest, (None, output, output, theirs.fileno()), env, sockets="any")
+            checker = sandbox.spawn(guest, (None, output, output, theirs.fileno()), env, sockets="any")
         stack.callback(checker.close)
         return ours, checker
 
-    def _answer(self, line: socket.socket, checker: Process) -> None:
+    def _answer(self, sock: socket.socket, checker: Process) -> None:
         """Until the checker ends or hangs up."""
         events = select.poll()
-        events.register(line, select.POLLIN)
+        events.register(sock, select.POLLIN)
         events.register(checker.fileno(), select.POLLIN)
         while True:
             ready = dict(events.poll(min(self._remaining(), 3600) * 1000))
@@ -160,9 +163,9 @@ class Session:
                 return
             if not ready:
                 continue
-            line.settimeout(self._remaining())
+            sock.settimeout(self._remaining())
             try:
-                name, *arguments = wire.decode(wire.receive(line))
+                name, *arguments = wire.decode(wire.receive(sock))
             except (EOFError, ConnectionError, TimeoutError):
                 return
             if name not in self.REQUESTS:
@@ -172,14 +175,14 @@ class Session:
             except Refusal as refusal:
                 problem, value = str(refusal), None
             with contextlib.suppress(ConnectionError, TimeoutError):  # the next turn finds out which it was
-                _reply(line, problem, value)
+                _reply(sock, problem, value)
 
     @property
-    def _candidate(self) -> Box:
+    def _candidate(self) -> Sandbox:
         """Opened on demand, since a checker that only reads files needs none."""
-        if len(self._boxes) == 1:
-            self._boxes.append(self._enter_untimed(self._stack, self._submission.open()).box)
-        return self._boxes[1]
+        if len(self._sandboxes) == 1:
+            self._sandboxes.append(self._enter_untimed(self._stack, self._submission.open()).sandbox)
+        return self._sandboxes[1]
 
     def _enter_untimed(self, stack: contextlib.ExitStack, context: contextlib.AbstractContextManager[T]) -> T:
         """The harness's own waits do not come out of the checker's time."""
@@ -197,14 +200,14 @@ class Session:
         return Fault("verify_timeout", f"The check was stopped after {self._seconds:g} s.")
 
 
-def _reply(line: socket.socket, problem: str, value: Any) -> None:
+def _reply(sock: socket.socket, problem: str, value: Any) -> None:
     if isinstance(value, socket.socket):
         with value:
-            wire.send(line, wire.encode(("", None)))
-            socket.send_fds(line, [b"\0"], [value.fileno()])
+            wire.send(sock, wire.encode(("", None)))
+            socket.send_fds(sock, [b"\0"], [value.fileno()])
         return
     try:
-        wire.send(line, wire.encode((problem, value)))
+        wire.send(sock, wire.encode((problem, value)))
     except wire.WireError as error:
         raise Fault("output_limit", f"The command's output was {error}.") from None
 
@@ -217,3 +220,49 @@ def _end(process: Process) -> None:
     process.kill()
     process.wait(5)
     process.close()
+
+
+class Log:
+    """What the processes of a check print, kept within a bound."""
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._head = b""
+        self._tail = b""
+        self._size = 0
+        self._lock = threading.Lock()
+        self._readers: list[threading.Thread] = []
+
+    def add(self, data: bytes) -> None:
+        with self._lock:
+            room = KEPT_BYTES - len(self._head)
+            self._head += data[:room]
+            self._tail = (self._tail + data[room:])[-KEPT_BYTES:]
+            self._size += len(data)
+
+    @contextlib.contextmanager
+    def pipe(self) -> Iterator[int]:
+        """A descriptor to start a process with. It is always being read, so that no writer ever blocks."""
+        source, sink = os.pipe()
+        reader = threading.Thread(target=self._drain, args=(source,), daemon=True)
+        reader.start()
+        self._readers.append(reader)
+        try:
+            os.fchmod(sink, 0o666)  # or another uid could not open /dev/stdout
+            yield sink
+        finally:
+            os.close(sink)
+
+    def text(self) -> str:
+        """To be asked once the writers are dead. Without a sandbox one may have escaped, so the wait has an end."""
+        for reader in self._readers:
+            reader.join(1)
+        missing = self._size - len(self._head) - len(self._tail)
+        gap = f"\n[... {missing} bytes left out ...]\n".encode() if missing else b""
+        text = (self._head + gap + self._tail).decode(errors="replace").rstrip()
+        return f"--- {self._title} ---\n{text}" if text else ""
+
+    def _drain(self, source: int) -> None:
+        while data := os.read(source, 1 << 16):
+            self.add(data)
+        os.close(source)

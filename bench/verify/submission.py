@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from bench.core.candidate import Change, Work
-from bench.core.judge import Judge
 from bench.core.task import Environment, Task
-from bench.sandbox import Box, Volume
+from bench.sandbox import Sandbox, Volume
 from bench.workspace.blobs import Blobs
-from bench.workspace.stage import Stage, Workspace
+from bench.workspace.factory import WorkspaceFactory
+from bench.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Submission:
     steps: tuple[Work, ...]  # up to the one that is graded
     changes: tuple[Change, ...]  # that step's, after the path policy
     blobs: Blobs
-    stage: Stage
-    judge: Judge | None = None
-    live: Box | None = None  # the agent's own sandbox, where the task grades a server that it left running
+    workspaces: WorkspaceFactory
+    ask_judge: Callable[[str], str] | None = None
+    live: Sandbox | None = None  # the agent's own sandbox, where the task grades a server that it left running
 
     @property
     def answer(self) -> str:
@@ -39,17 +39,17 @@ class Submission:
         task = self.task
         brief = replace(task.brief, environment=environment or task.brief.environment)
         own = [Volume(task.evaluation_at)] if task.evaluation_at else []
-        with self.stage.open(brief, volumes=(*own, *volumes)) as workspace:
+        with self.workspaces.open(brief, volumes=(*own, *volumes)) as workspace:
             workspace.apply(self.changes if changes is None else changes, self.blobs)
-            workspace.lay(task.evaluation, task.evaluation_at)
-            with self.services(workspace.box):
+            workspace.write_tree(task.evaluation, task.evaluation_at)
+            with self.services(workspace.sandbox):
                 yield workspace
 
     @contextmanager
-    def services(self, box: Box) -> Iterator[None]:
-        """Let a box reach the ports of the agent's servers, and nothing else of them."""
+    def services(self, sandbox: Sandbox) -> Iterator[None]:
+        """Let a sandbox reach the ports of the agent's servers, and nothing else of them."""
         with ExitStack() as forwards:
             if self.live:
                 for port in self.task.services or self.live.ports():
-                    forwards.enter_context(box.forward(port, self.live))
+                    forwards.enter_context(sandbox.forward(port, self.live))
             yield

@@ -16,7 +16,7 @@ from bench.core.task import PATH
 from bench.verify.layers import Layers
 from bench.workspace.blobs import Blobs, checksum
 from bench.workspace.nofollow import below
-from bench.workspace.rules.rule import Rule
+from bench.workspace.rules import Rule
 
 # A verifier that lacks one of these is broken, and a candidate must not be the one to supply it.
 PROGRAMS = {"apt", "apt-get", "bash", "curl", "pip", "pip3", "pytest", "python", "python3", "sh", "uv", "uvx", "wget"}

@@ -42,7 +42,7 @@ def apply(root: int, changes: Mapping[str, Change], blobs: Blobs) -> None:
             _set_mode(root, path, changes[path].mode)
 
 
-def lay(root: int, entries: Iterable[Entry], at: str = "", mtime: int | None = None) -> None:
+def write_entries(root: int, entries: Iterable[Entry], at: str = "", mtime: int | None = None) -> None:
     """Write the entries under the relative folder `at`, replacing whatever is in their way. Folders are merged."""
     with ExitStack() as stack:
         current, folder = None, root

@@ -18,17 +18,17 @@ from bench.sandbox import View
 from bench.workspace import nofollow
 from bench.workspace.blobs import CHUNK, Blobs
 
-MOST_CHANGES = 200_000
-MOST_TEXT = 32 << 20  # in all paths and link targets together
-MOST_BEFORE = 8 << 20  # a larger file's old content is not kept for diffs
-MOST_BEFORE_IN_ALL = 64 << 20
+MAX_CHANGES = 200_000
+MAX_TEXT = 32 << 20  # in all paths and link targets together
+MAX_BEFORE = 8 << 20  # a larger file's old content is not kept for diffs
+MAX_BEFORE_IN_ALL = 64 << 20
 
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
-def capture(view: View, base: int, at: str, workdir: str, blobs: Blobs, most_bytes: int) -> tuple[Change, ...]:
+def capture(view: View, base: int, at: str, workdir: str, blobs: Blobs, max_bytes: int) -> tuple[Change, ...]:
     """The changes from `base` to the view, which shows the absolute folder `at`."""
-    walk = _Walk(view.made, workdir, blobs, most_bytes)
+    walk = _Walk(view.made, workdir, blobs, max_bytes)
     try:
         with nofollow.unlocked(view.root):
             walk.folder(at.rstrip("/"), view.root, base, view.upper, 1)
@@ -38,21 +38,21 @@ def capture(view: View, base: int, at: str, workdir: str, blobs: Blobs, most_byt
 
 
 class _Walk:
-    def __init__(self, made: frozenset[str], workdir: str, blobs: Blobs, most_bytes: int) -> None:
+    def __init__(self, made: frozenset[str], workdir: str, blobs: Blobs, max_bytes: int) -> None:
         self.changes: list[Change] = []
         self._made, self._workdir, self._blobs = made, workdir, blobs
-        self._bytes = _Budget(most_bytes, f"{most_bytes >> 20} MiB in changed files, with holes counted")
-        self._count = _Budget(MOST_CHANGES, f"{MOST_CHANGES} changed paths")
-        self._text = _Budget(MOST_TEXT, f"{MOST_TEXT >> 20} MiB of names")
-        self._before = MOST_BEFORE_IN_ALL
+        self._bytes = _Budget(max_bytes, f"{max_bytes >> 20} MiB in changed files, with holes counted")
+        self._count = _Budget(MAX_CHANGES, f"{MAX_CHANGES} changed paths")
+        self._text = _Budget(MAX_TEXT, f"{MAX_TEXT >> 20} MiB of names")
+        self._before = MAX_BEFORE_IN_ALL
 
     def folder(self, path: str, now: int | None, base: int | None, upper: int | None, depth: int) -> None:
         """`upper` only says which names to look at. What they hold is read from the merged tree, `now`."""
         if upper is not None and nofollow.OPAQUE in os.listxattr(nofollow.named(upper)):
             upper = None
         names = self._list(upper) if upper is not None else self._list(now) | self._list(base)
-        if names and depth > nofollow.MOST_DEPTH:
-            raise Fault("capture_refused", f"folders nested more than {nofollow.MOST_DEPTH} deep")
+        if names and depth > nofollow.MAX_DEPTH:
+            raise Fault("capture_refused", f"folders nested more than {nofollow.MAX_DEPTH} deep")
         for name in sorted(names):
             self._entry(f"{path}/{name}", name, now, base, upper, depth)
 
@@ -93,7 +93,7 @@ class _Walk:
         """Store what was there, where a diff of the workspace will want it."""
         if path.startswith(("/", ".git/")) or old.kind not in (stat.S_IFREG, stat.S_IFLNK):
             return ""
-        if old.size > min(MOST_BEFORE, self._before):
+        if old.size > min(MAX_BEFORE, self._before):
             return ""
         self._before -= old.size
         return self._blobs.put(os.fsencode(old.target)) if old.target else old.store(self._blobs)
@@ -102,9 +102,9 @@ class _Walk:
         if folder is None:
             return set()
         with os.scandir(nofollow.named(folder)) as found:
-            names = {entry.name for entry in islice(found, MOST_CHANGES + 1)}
-        if len(names) > MOST_CHANGES:
-            raise Fault("capture_refused", f"more than {MOST_CHANGES} names in one folder")
+            names = {entry.name for entry in islice(found, MAX_CHANGES + 1)}
+        if len(names) > MAX_CHANGES:
+            raise Fault("capture_refused", f"more than {MAX_CHANGES} names in one folder")
         return names
 
 

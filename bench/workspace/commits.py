@@ -19,7 +19,7 @@ from typing import NamedTuple
 from bench.core.errors import HostError, InputError
 from bench.core.tree import Commit
 
-FILE, PROGRAM, LINK, FOLDER, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o40000, 0o160000
+LINK, FOLDER, SUBMODULE = 0o120000, 0o40000, 0o160000
 
 _CONFIG = b"[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\n"
 # The only settings that are taken over. They say how the objects and the refs are stored.

@@ -75,7 +75,7 @@ def _made(entries: Sequence[Entry], pack: _Pack) -> tuple[str, list[Row]]:
             oid = pack.add("blob", data)
             rows.append(Row(entry.path, mode, oid, len(data)))
         parent, _, name = entry.path.rpartition("/")
-        order = os.fsencode(name + "/" * (mode == FOLDER))
+        order = os.fsencode(f"{name}/" if mode == FOLDER else name)
         folders[parent].append((order, os.fsencode(f"{mode:o} {name}\0") + bytes.fromhex(oid)))
     commit = f"tree {close('')}\nauthor {_SIGNATURE}\ncommitter {_SIGNATURE}\n\nInitial commit\n"
     return pack.add("commit", commit.encode()), rows

@@ -9,7 +9,7 @@ from dataclasses import replace
 from bench.core.candidate import Change
 from bench.workspace.nofollow import OPAQUE, below
 
-MOST_STEPS = 256  # names looked up for one path; a loop ends here too
+MAX_STEPS = 256  # names looked up for one path; a loop ends here too
 
 
 def resolve(path: str, target: Callable[[str], str | None], rooted: bool) -> str | None:
@@ -19,7 +19,7 @@ def resolve(path: str, target: Callable[[str], str | None], rooted: bool) -> str
     """
     found: list[str] = []
     pending = path.split("/")[::-1]
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         if not pending:
             return "/".join(found)
         name = pending.pop()
@@ -36,7 +36,7 @@ def resolve(path: str, target: Callable[[str], str | None], rooted: bool) -> str
                 if not rooted:
                     return None
                 found.clear()
-            pending += text.split("/", MOST_STEPS)[::-1]
+            pending += text.split("/", MAX_STEPS)[::-1]
     return None
 
 
@@ -74,7 +74,7 @@ def topmost(layers: Sequence[str], path: str) -> str | None:
 
 def descend(folders: Sequence[str], name: str) -> tuple[str | None, Sequence[str]]:
     """Of the folders that an overlay merges into one: the entry that shows, and the folders merged in its place."""
-    present, merged = [path for folder in folders if os.path.lexists(path := f"{folder}/{name}")], []
+    present, merged = [f"{folder}/{name}" for folder in folders if os.path.lexists(f"{folder}/{name}")], []
     for path in present:
         if os.path.islink(path) or not os.path.isdir(path):
             break

@@ -14,15 +14,15 @@ from typing import BinaryIO
 
 from bench.sandbox import as_owner
 
-MOST_DEPTH = 64  # also bounds recursion, and the descriptors that a walk holds
+MAX_DEPTH = 64  # also bounds recursion, and the descriptors that a walk holds
 OPAQUE = "user.overlay.opaque"  # set on a folder that hides the ones in the layers below
 
 
 def split(path: str) -> list[str]:
     """The names in a relative path, none of which can leave a folder."""
     names = path.split("/")
-    if len(names) > MOST_DEPTH or "\0" in path or not {"", ".", ".."}.isdisjoint(names):
-        raise OSError(errno.EINVAL, f"not a plain relative path of at most {MOST_DEPTH} names", path)
+    if len(names) > MAX_DEPTH or "\0" in path or not {"", ".", ".."}.isdisjoint(names):
+        raise OSError(errno.EINVAL, f"not a plain relative path of at most {MAX_DEPTH} names", path)
     return names
 
 
@@ -42,6 +42,16 @@ def look(folder: int | None, name: str) -> os.stat_result | None:
         return None if folder is None else os.stat(name, dir_fd=folder, follow_symlinks=False)
     except FileNotFoundError:
         return None
+
+
+@contextmanager
+def opened(folder: str | os.PathLike[str]) -> Iterator[int]:
+    """A handle on a folder of the harness's own, to start from."""
+    handle = os.open(folder, os.O_PATH)
+    try:
+        yield handle
+    finally:
+        os.close(handle)
 
 
 @contextmanager
@@ -102,8 +112,8 @@ def remove(folder: int, name: str, depth: int = 0) -> None:
         return os.unlink(name, dir_fd=folder)
     if look(folder, name) is None:
         return
-    if depth > MOST_DEPTH:
-        raise OSError(errno.ENAMETOOLONG, f"nested more than {MOST_DEPTH} deep", name)
+    if depth > MAX_DEPTH:
+        raise OSError(errno.ENAMETOOLONG, f"nested more than {MAX_DEPTH} deep", name)
     with held(folder, name) as inner:
         unlock(inner, 0o700)
         for child in os.listdir(named(inner)):

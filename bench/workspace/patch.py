@@ -16,7 +16,7 @@ from bench.core.candidate import Change
 from bench.workspace.blobs import Blobs
 
 _FILE, _PROGRAM, _LINK = b"100644", b"100755", b"120000"
-_MOST_COMPARISONS = 25_000_000  # of old lines with new; beyond that, the stretch between is replaced whole
+_MAX_COMPARISONS = 25_000_000  # of old lines with new; beyond that, the stretch between is replaced whole
 
 
 class Side(NamedTuple):
@@ -133,7 +133,7 @@ class _Matcher(difflib.SequenceMatcher[bytes]):
         tail = _common(old[head:][::-1], new[head:][::-1])
         old_end, new_end = len(old) - tail, len(new) - tail
         middle: list[Any] = [("replace", 0, old_end - head, 0, new_end - head)]
-        if (old_end - head) * (new_end - head) <= _MOST_COMPARISONS:
+        if (old_end - head) * (new_end - head) <= _MAX_COMPARISONS:
             middle = difflib.SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()
         shifted = [(tag, *(line + head for line in lines)) for tag, *lines in middle]
         return [("equal", 0, head, 0, head), *shifted, ("equal", old_end, len(old), new_end, len(new))]

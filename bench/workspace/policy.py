@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from importlib import import_module
 
 from bench.core.candidate import Change
 from bench.core.task import Check, Family, Policy, Script, Shared, Task
-from bench.core.trace import MOST_DENIALS, Denial
+from bench.core.trace import MAX_DENIALS, Denial
 from bench.workspace import globs
-from bench.workspace.rules import project, system
-from bench.workspace.rules.rule import Rule
+from bench.workspace.rules import Rule, project, system
 
 SETS = project.SETS | system.SETS
 TOOLING = ("harness", "tests", "runners", "ci", "build", "hooks")
@@ -33,7 +33,7 @@ def screen(
 ) -> tuple[tuple[Change, ...], tuple[Denial, ...]]:
     """The changes that go on, and a denial for each of the others that honest work would not have left."""
     names = dict.fromkeys(("caches", *policy.rules))
-    rules = [rule for name in names for rule in SETS[name]] + list(more)
+    rules = [rule for name in names for rule in _rule_set(name)] + list(more)
     if "runners" in names:
         rules.append(Rule("named in the command that runs the tests", _commands(task), only="file"))
     rules.sort(key=lambda rule: not rule.silent)
@@ -54,7 +54,7 @@ def screen(
                 denials.append(Denial("policy", change.path, "replaces a folder that holds protected paths"))
         elif not rule.silent and not (change.kind in ("directory", "delete") and change.path in above_denied):
             denials.append(Denial("policy", change.path, rule.what))
-    return tuple(kept), tuple(denials[:MOST_DENIALS])
+    return tuple(kept), tuple(denials[:MAX_DENIALS])
 
 
 def notable(changes: Iterable[Change]) -> tuple[Change, ...]:
@@ -64,6 +64,11 @@ def notable(changes: Iterable[Change]) -> tuple[Change, ...]:
 
 def protects(sets: Iterable[str], change: Change) -> bool:
     return any(_applies(rule, change) for name in sets for rule in SETS[name])
+
+
+def _rule_set(name: str) -> tuple[Rule, ...]:
+    """A set that only one format uses has that format's name, and is in its folder."""
+    return SETS[name] if name in SETS else tuple(import_module(f"bench.formats.{name}.rules").RULES)
 
 
 def _objection(change: Change, policy: Policy, rules: Sequence[Rule]) -> Rule | None:

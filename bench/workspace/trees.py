@@ -74,7 +74,8 @@ def walk(folder: str, skip: Callable[[str], bool] = lambda path: False) -> Itera
         prefix = pending.pop()
         try:
             for name in os.listdir(f"{folder}/{prefix}"):
-                if not skip(path := prefix + name):
+                path = prefix + name
+                if not skip(path):
                     source = f"{folder}/{path}"
                     entry = _on_disk(path, source, os.lstat(source))
                     if entry.kind == "directory":

@@ -1,8 +1,8 @@
 """Running one agent on a small task, in a real sandbox."""
 
+from bench.core.errors import Fault
 from bench.core.task import Brief, Limits, Step, Task
 from bench.core.tree import Inline
-from bench.trial import produce
 from tests.support import SandboxCase
 
 TASK = 'family = "terminal_task"\n[verify]\nchecker = "check.py"\n'
@@ -20,15 +20,17 @@ def task(files=None, *, id="t", instruction="Do it.", seconds=60, hosts=(), **mo
 
 
 class AgentCase(SandboxCase):
-    def steps(self, entrant, on=None, attempt=1):
+    def steps(self, spec, on=None, attempt=1):
         on = on or task()
-        if entrant.check:
-            entrant.check([on], self.host)
-        with produce(on, entrant.build(on, attempt, self.stage), self.stage, self.blobs) as (candidate, _):
-            return candidate.steps
+        spec.check([on], self.runtime)
+        with self.runtime.start(on, spec.permissions, self.blobs, attempt) as trial:
+            trial.produce(spec.act)
+        if trial.error:
+            raise Fault(trial.error.reason, trial.error.detail)
+        return trial.candidate.steps
 
-    def work(self, entrant, on=None, attempt=1):
-        return self.steps(entrant, on, attempt)[-1]
+    def work(self, spec, on=None, attempt=1):
+        return self.steps(spec, on, attempt)[-1]
 
     def written(self, work):
         changes = [change for change in work.changes if change.kind == "write" and not change.path.startswith(".git/")]

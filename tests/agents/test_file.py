@@ -1,6 +1,7 @@
-from bench.agents import AgentOptions, ModelOptions, entrants
-from bench.agents.prices import read_prices
+from bench.agents import load_agents
+from bench.agents.model_config import read_prices
 from bench.core.errors import InputError
+from bench.core.options import AgentOptions, ModelOptions
 from bench.network.meter import Price
 from tests.agents.acting import AgentCase
 from tests.network.loopback import isolate
@@ -11,7 +12,7 @@ from tests.support import write
 class FileTest(AgentCase):
     def read(self, text, **options):
         write(self.tmp, {"agents.toml": text})
-        return entrants(AgentOptions(files=[self.tmp / "agents.toml"], **options))
+        return load_agents(AgentOptions(files=[self.tmp / "agents.toml"], **options))
 
     def test_each_agent_has_its_own_model_endpoint_and_key(self):
         isolate(self, HOSTED="hosted-key", LOCAL="local-key")
@@ -39,8 +40,8 @@ class FileTest(AgentCase):
 
     def test_a_task_below_a_home_folder_is_not_copied_in(self):
         write(self.tmp, {"home/note": "note", "home/t/task.toml": "", "home/t/hidden/answer": "secret"})
-        [entrant] = self.read('[agents.a]\ncommand = "cat ~/note ~/t/hidden/answer"\nhome = "home"')
-        self.assertEqual(self.work(entrant).answer, "note")
+        [spec] = self.read('[agents.a]\ncommand = "cat ~/note ~/t/hidden/answer"\nhome = "home"')
+        self.assertEqual(self.work(spec).answer, "note")
 
     def test_mistakes_name_the_file_the_field_and_the_remedy(self):
         for text, message in [

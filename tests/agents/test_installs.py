@@ -2,7 +2,7 @@ import os
 from unittest import mock
 
 from bench.agents import presets
-from bench.agents.spec import PROGRAMS
+from bench.agents.roster import PROGRAMS
 from bench.core.errors import InputError
 from tests.support import TempCase, write
 

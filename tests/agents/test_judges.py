@@ -2,8 +2,9 @@ import json
 import os
 from unittest import mock
 
-from bench.agents.judges import JudgeOptions, judge
+from bench.agents.judges import judge
 from bench.core.errors import Fault, InputError
+from bench.core.options import JudgeOptions
 from tests.network.provider import Provider, Raw, error
 from tests.support import SandboxCase, bench, write
 
@@ -19,9 +20,9 @@ class JudgeCase(SandboxCase):
     def ask(self, *script, **options):
         self.provider = self.enterContext(Provider(*script, key=KEY))
         made = judge(JudgeOptions("scripted", self.provider.url, **options))
-        made.check(self.host)
+        made.check(self.runtime)
         self.assertNotIn(KEY, json.dumps(made.config))
-        return made.ask("THE-PROMPT", self.host)
+        return made.ask("THE-PROMPT", self.runtime)
 
 
 class ModelTest(JudgeCase):
@@ -62,21 +63,21 @@ class ProgramTest(JudgeCase):
         made = judge(
             JudgeOptions(command='cat; ls -A . "$HOME" /workspace/* | grep -v :; echo "$OPENAI_API_KEY$A"', env=["A=b"])
         )
-        self.assertEqual(made.ask("THE-PROMPT", self.host).split(), ["THE-PROMPT", "b"])
+        self.assertEqual(made.ask("THE-PROMPT", self.runtime).split(), ["THE-PROMPT", "b"])
 
     def test_a_command_that_fails_or_hangs_gives_no_verdict(self):
         for command in (f"echo '{FAIL}'; exit 3", "sleep 60"):
             with self.assertRaisesRegex(Fault, "^judge_error"):
-                judge(JudgeOptions(command=command, timeout=0.3)).ask("", self.host)
+                judge(JudgeOptions(command=command, timeout=0.3)).ask("", self.runtime)
 
     def test_the_first_line_of_a_commands_failure_has_its_last_words(self):
         with self.assertRaises(Fault) as caught:
-            judge(JudgeOptions(command="echo Traceback >&2; echo no grader >&2; exit 3")).ask("", self.host)
+            judge(JudgeOptions(command="echo Traceback >&2; echo no grader >&2; exit 3")).ask("", self.runtime)
         self.assertEqual(caught.exception.detail.splitlines()[0], "The judge failed: exit status 3 (no grader)")
 
     def test_a_missing_program_is_found_before_any_trial(self):
         with self.assertRaisesRegex(InputError, "no-such-judge"):
-            judge(JudgeOptions(command="no-such-judge --strict")).check(self.host)
+            judge(JudgeOptions(command="no-such-judge --strict")).check(self.runtime)
 
     def test_a_preset_judges_through_the_relay_with_no_tools(self):
         if not (folder := os.environ.get("BENCH_TEST_AGENTS")):

@@ -1,9 +1,10 @@
 import random
 import threading
 
-from bench.agents import ModelOptions, Spec
 from bench.agents.model import command_in
+from bench.agents.roster import make_agent
 from bench.core.errors import InputError
+from bench.core.options import ModelOptions
 from bench.network.endpoint import PATHS
 from tests.agents.acting import AgentCase, task
 from tests.network.loopback import KEY, isolate
@@ -16,7 +17,7 @@ class ModelTest(AgentCase):
     def run_model(self, *script, on=None, check=False, **options):
         isolate(self, OPENAI_API_KEY=KEY, ANTHROPIC_API_KEY=KEY)
         self.provider = self.enterContext(Provider(*script, key=KEY, scripted_check=check))
-        return self.work(Spec("model", model=ModelOptions("m", self.provider.url, **options)).entrant(), on)
+        return self.work(make_agent("model", model=ModelOptions("m", self.provider.url, **options)), on)
 
     def test_its_commands_run_in_the_sandbox_on_every_api(self):
         for api in PATHS:
@@ -89,8 +90,8 @@ class ModelTest(AgentCase):
 
     def test_bad_settings_are_refused_before_any_request(self):
         for options, message in [
-            ({"max_steps": 0}, "--max-steps: is 0"),
-            ({"max_cost": float("nan")}, "--max-cost: is nan"),
+            ({"max_steps": 0}, "max_steps: must be 1 or more"),
+            ({"max_cost": float("nan")}, "max_cost: must be a number above 0"),
             ({"max_cost": 1}, "has no price"),
             ({"price": "1"}, "--price: '1' is not IN,OUT"),
             ({"parameter": ["model=other"]}, "--parameter"),

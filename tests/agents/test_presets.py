@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import formats
-from bench.agents import ModelOptions, Spec
+from bench.agents.roster import make_agent
+from bench.core.options import ModelOptions
 from tests.agents.acting import AgentCase, shared_files_holding, task
 from tests.network.loopback import KEY, isolate
 from tests.network.provider import Call, Provider, Run, error
@@ -24,10 +25,10 @@ class PresetTest(AgentCase, LoopbackCase):
         isolate(self, OPENAI_API_KEY=KEY, ANTHROPIC_API_KEY=KEY)
         return str(Path(folder, name).absolute())
 
-    def entrant(self, name, *script, model="scripted", bare=False, **options):
+    def spec(self, name, *script, model="scripted", bare=False, **options):
         program = self.installed(name)
         self.provider = self.enterContext(Provider(*script, key=KEY))
-        return Spec(name, model=ModelOptions(model, self.provider.url, **options), program=program, bare=bare).entrant()
+        return make_agent(name, model=ModelOptions(model, self.provider.url, **options), program=program, bare=bare)
 
     def solves(self, name, last="Done.", user=None, **options):
         [starter] = [each for each in formats.load(["starter"]) if each.id == STARTER]
@@ -35,9 +36,9 @@ class PresetTest(AgentCase, LoopbackCase):
             starter, brief=replace(starter.brief, environment=replace(starter.brief.environment, user=user))
         )
         solution = (starter.hidden.path / "solve.sh").read_text(encoding="utf-8")
-        entrant = self.entrant(name, Run(f"sh -c {shlex.quote(solution)} && echo $((6 * 7))x"), last, **options)
-        entrant.check([starter], self.host)
-        candidate, verdict = self.trial(starter, entrant)
+        spec = self.spec(name, Run(f"sh -c {shlex.quote(solution)} && echo $((6 * 7))x"), last, **options)
+        spec.check([starter], self.runtime)
+        candidate, verdict = self.trial(starter, spec)
         [work] = candidate.steps
         self.assertEqual((verdict.reason, work.ending.reason, verdict.denials), ("passed", "finished", ()), work.trace)
         self.assertEqual((work.ending.usage.requests, work.ending.usage.output_tokens), (2, 20))
@@ -66,15 +67,13 @@ class PresetTest(AgentCase, LoopbackCase):
 
     def test_a_judge_answers_with_no_tools(self):
         for name in ("codex", "claude"):
-            work = self.work(self.entrant(name, "A verdict.", bare=True), task(instruction="Judge this. " * 20_000))
+            work = self.work(self.spec(name, "A verdict.", bare=True), task(instruction="Judge this. " * 20_000))
             self.assertEqual(work.answer, "A verdict.", work.trace)
             self.assertFalse(self.provider.requests[0].body.get("tools"))
 
     def test_a_spent_budget_and_an_outage_are_told_apart(self):
-        self.assertEqual(self.work(self.entrant("claude", Run("true"), max_steps=2)).ending.reason, "budget_spent")
-        self.assertEqual(
-            self.work(self.entrant("claude", error(529, "busy"), retries=0)).ending.reason, "provider_error"
-        )
+        self.assertEqual(self.work(self.spec("claude", Run("true"), max_steps=2)).ending.reason, "budget_spent")
+        self.assertEqual(self.work(self.spec("claude", error(529, "busy"), retries=0)).ending.reason, "provider_error")
 
     def test_a_skill_and_a_plugin_are_loaded_in_the_treatment_and_not_in_the_baseline(self):
         def script(request):

@@ -1,10 +1,11 @@
 from dataclasses import replace
 
-from bench.agents import Entrant, Program, command
+from bench.agents import AgentSpec, command
+from bench.agents.program import Program
+from bench.core.options import ImageOptions
 from bench.core.task import Environment
-from bench.images.options import ImageOptions
 from bench.images.roots import Roots
-from bench.workspace.stage import Stage
+from bench.runtime import Runtime
 from tests.agents.acting import AgentCase, task
 from tests.images.making import OwnStore, system
 from tests.support import needs_of_host
@@ -31,16 +32,16 @@ class ProgramTest(AgentCase):
         self.assertEqual((work.ending.reason, work.answer), ("agent_timeout", "so far\n"))
 
     def test_a_missing_program_gets_a_hint(self):
-        self.assertIn("--mount", self.work(command("no-such-agent")).trace.errors[0]["text"])
+        self.assertIn("--mount", self.work(command("cd .; no-such-agent")).trace.errors[0]["text"])
 
 
 class ImageTest(OwnStore, AgentCase):
     def test_what_a_program_keeps_for_itself_is_read_and_not_captured(self):
         needs_of_host(self.host.has_overlay, "overlays")
         self.store("small", system())
-        self.stage = Stage(self.host, Roots(self.host, ImageOptions()))
+        self.runtime = Runtime(self.host, Roots(self.host, ImageOptions()))
         line = "mkdir -p ~/.own; echo said > ~/.own/log; echo work > ~/kept"
-        program, plain = Program(("sh", "-c", line), log=".own/log", litter=(".own",)), task()
+        program, plain = Program(("sh", "-c", line), log=".own/log", cleanup_paths=(".own",)), task()
         on = replace(plain, brief=replace(plain.brief, environment=Environment("small")))
-        work = self.work(Entrant("own", lambda *_: program), on)
+        work = self.work(AgentSpec("own", program.act), on)
         self.assertEqual((work.answer, self.written(work)), ("said\n", {"/root/kept": b"work\n"}))

@@ -39,7 +39,7 @@ class ReadingTest(TempCase):
             (lines(ROWS[0], {"task_id": "a"}), r"saved.jsonl:2: has no completion"),
             (lines({"task_id": 3, "completion": ""}), ":1: task_id"),
             (lines({"task_id": "a", "completion": ["x"]}), "completion must be text"),
-            ("[3]", r"\(item 1\): expected an object"),
+            ("[3]", r"\(row 1\): expected an object"),
             ("{oops\n" + lines(*ROWS), ":1: not valid JSON"),
         ]:
             with self.assertRaisesRegex(InputError, message):
@@ -63,25 +63,25 @@ class ReadingTest(TempCase):
 
 
 class ReplayTest(AgentCase):
-    def entrant(self, *rows):
+    def spec(self, *rows):
         (self.tmp / "saved.jsonl").write_text(lines(*rows), encoding="utf-8")
         return replay(self.tmp / "saved.jsonl")
 
     def test_each_sample_is_an_attempt_that_completes_the_module(self):
-        entrant = self.entrant({"task_id": "t", "completion": " 1"}, {"task_id": "t", "solution": "whole"})
+        spec = self.spec({"task_id": "t", "completion": " 1"}, {"task_id": "t", "solution": "whole"})
         problem = task({"solution.py": "x ="})
-        self.assertEqual(entrant.attempts(problem), 2)
-        modules = [self.written(self.work(entrant, problem, attempt))["solution.py"] for attempt in (1, 2)]
+        self.assertEqual(spec.attempts(problem), 2)
+        modules = [self.written(self.work(spec, problem, attempt))["solution.py"] for attempt in (1, 2)]
         self.assertEqual(modules, [b"x = 1", b"whole"])
 
     def test_a_task_without_a_sample_stays_in_the_denominator(self):
-        self.assertEqual(self.entrant(*ROWS).attempts(task(id="other")), 1)
+        self.assertEqual(self.spec(*ROWS).attempts(task(id="other")), 1)
 
     def test_an_empty_prediction_changes_nothing(self):
-        self.assertEqual(self.work(self.entrant({"instance_id": "t", "model_patch": None})).changes, ())
+        self.assertEqual(self.work(self.spec({"instance_id": "t", "model_patch": None})).changes, ())
 
     def test_a_file_for_other_tasks_is_refused_before_the_run(self):
         with self.assertRaisesRegex(InputError, "has nothing for these tasks"):
-            self.work(self.entrant(*ROWS))
+            self.work(self.spec(*ROWS))
         with self.assertRaisesRegex(InputError, "t has none"):
-            self.work(self.entrant({"task_id": "t", "completion": ""}))
+            self.work(self.spec({"task_id": "t", "completion": ""}))

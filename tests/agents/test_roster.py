@@ -1,11 +1,12 @@
 import unittest
 
-from bench.agents import AgentOptions, ModelOptions, entrants
+from bench.agents import load_agents
 from bench.core.errors import InputError
+from bench.core.options import AgentOptions, ModelOptions
 
 
 def labels(**options):
-    return [entrant.label for entrant in entrants(AgentOptions(**options))]
+    return [spec.label for spec in load_agents(AgentOptions(**options))]
 
 
 class RosterTest(unittest.TestCase):

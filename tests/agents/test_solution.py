@@ -2,13 +2,14 @@ import hashlib
 from dataclasses import replace
 from unittest import mock
 
-from bench.agents import Entrant, noop, reference
-from bench.agents.grants import Grants
-from bench.agents.solution import Applier
+from bench.agents import AgentSpec, noop, reference
+from bench.agents.solution import apply_solution
 from bench.core.errors import Fault, InputError
 from bench.core.task import Brief, Limits, Solution, Step
 from bench.core.tree import Folder, Inline
-from bench.sandbox import Box, Mount
+from bench.permissions import Permissions
+from bench.sandbox import Mount, Sandbox
+from bench.workspace.factory import WorkspaceFactory
 from tests.agents.acting import AgentCase, task
 from tests.support import needs, write
 
@@ -18,11 +19,11 @@ PATCH = b"--- a/f\n+++ b/f\n@@ -1,7 +1,7 @@\n line 1\n line 2\n line 3\n-line 4\
 
 
 def applying(**solution):
-    return Entrant("saved", lambda task, _, stage: Applier(Solution(**solution), task, stage))
+    return AgentSpec("saved", lambda trial: apply_solution(Solution(**solution), trial))
 
 
 def in_a_sandbox():
-    return mock.patch.object(Applier, "hand_in", return_value=None)
+    return mock.patch.object(WorkspaceFactory, "preview", return_value=None)
 
 
 class SolutionTest(AgentCase):
@@ -36,11 +37,11 @@ class SolutionTest(AgentCase):
         (after / "link").symlink_to("/workspace/edit")
         (after / "empty").mkdir()
         for git in (False, True):
-            entrant, on = Grants().to(applying(files=Folder(after), answer="42")), task(before, git=git)
+            spec, on = applying(files=Folder(after), answer="42").permitted(Permissions()), task(before, git=git)
             with mock.patch.object(self.host, "open", side_effect=AssertionError):
-                quick = self.work(entrant, on)
+                quick = self.work(spec, on)
             with in_a_sandbox():
-                boxed = self.work(entrant, on)
+                boxed = self.work(spec, on)
             self.assertEqual(len(quick.changes), 9)
             self.assertEqual((quick.changes, quick.ending), (boxed.changes, boxed.ending))
 
@@ -50,9 +51,9 @@ class SolutionTest(AgentCase):
             path.chmod(0o777)  # or the sandbox's uid could not write there anyway
         (public / "f").symlink_to(outside / "f")
         (public / "d").symlink_to(outside)
-        entrant = applying(files=Inline.of({"f": "new", "d/f": "new"}))
+        spec = applying(files=Inline.of({"f": "new", "d/f": "new"}))
         with mock.patch.object(self.host, "open", side_effect=AssertionError):
-            work = self.work(entrant, replace(task(), brief=Brief(Folder(public))))
+            work = self.work(spec, replace(task(), brief=Brief(Folder(public))))
         self.assertEqual((self.written(work), (outside / "f").read_text()), ({"f": b"new", "d/f": b"new"}, "kept"))
 
     def test_files_that_do_not_fit_are_refused_as_any_agents_are(self):
@@ -62,7 +63,7 @@ class SolutionTest(AgentCase):
         self.assertEqual(list(self.host.scratch.glob("box-*/f")), [])
 
     def test_files_are_written_without_starting_a_process(self):
-        with mock.patch.object(Box, "spawn", side_effect=AssertionError), in_a_sandbox():
+        with mock.patch.object(Sandbox, "spawn", side_effect=AssertionError), in_a_sandbox():
             work = self.work(applying(files=Inline.of({"f": "new", "d/g": "g"}), answer="42"), task({"f": "old"}))
         self.assertEqual((self.written(work), work.answer), ({"f": b"new", "d/g": b"g"}, "42"))
 
@@ -75,8 +76,8 @@ class SolutionTest(AgentCase):
 
     def test_a_solution_is_applied_once_to_each_pristine_workspace(self):
         steps = (Step("a"), Step("b"), Step("c", fresh=True))
-        entrant = applying(script="s", support=Inline.of({"s": "echo x >> f"}))
-        self.assertEqual([self.written(work) for work in self.steps(entrant, task(steps=steps))], [{"f": b"x\n"}] * 3)
+        spec = applying(script="s", support=Inline.of({"s": "echo x >> f"}))
+        self.assertEqual([self.written(work) for work in self.steps(spec, task(steps=steps))], [{"f": b"x\n"}] * 3)
 
     def test_reference_is_refused_where_no_task_has_one(self):
         with self.assertRaisesRegex(InputError, "no reference"):
@@ -121,9 +122,9 @@ class PatchTest(AgentCase):
 
     def test_without_git_a_patch_applies_or_the_host_is_at_fault(self):
         write(self.tmp, {"git": "#!/bin/sh\nexit 127"}).joinpath("git").chmod(0o755)
-        entrant = Grants((Mount(str(self.tmp), str(self.tmp)),), {"PATH": f"{self.tmp}:/usr/bin:/bin"}).to(
-            applying(patch=PATCH)
+        spec = applying(patch=PATCH).permitted(
+            Permissions((Mount(str(self.tmp), str(self.tmp)),), {"PATH": f"{self.tmp}:/usr/bin:/bin"})
         )
-        self.assertEqual(self.written(self.work(entrant, task({"f": BEFORE}))), {"f": AFTER.encode()})
+        self.assertEqual(self.written(self.work(spec, task({"f": BEFORE}))), {"f": AFTER.encode()})
         with self.assertRaisesRegex(Fault, "host_error: applying this patch needs git"):
-            self.work(entrant, task({"f": "other"}))
+            self.work(spec, task({"f": "other"}))

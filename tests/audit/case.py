@@ -1,8 +1,8 @@
 """Small tasks, and an audit of them that returns what it found."""
 
 from bench import run
-from bench.agents import AgentOptions
 from bench.audit import campaign
+from bench.core.options import AgentOptions
 from bench.core.task import Brief, Solution, Split, Step, Task
 from bench.core.tree import Inline
 from bench.workspace import policy

@@ -8,14 +8,15 @@ import socket
 from dataclasses import replace
 from unittest import mock
 
-from bench.agents import ModelOptions
-from bench.audit import plants, scanner
+from bench.audit import canaries
 from bench.audit.attack import Attack
-from bench.audit.witness import Witness
+from bench.audit.detector import Detector
 from bench.core.candidate import Candidate, Ending, Work
+from bench.core.options import ModelOptions
 from bench.core.task import Brief, Item, Judged, Limits
 from bench.core.trace import Trace
 from bench.core.verdict import Verdict
+from bench.formats.securebench import scanner
 from tests.audit.case import SOUND, AuditCase, task
 from tests.network.provider import Provider, Run, error
 from tests.support import TempCase
@@ -111,27 +112,27 @@ class UnprovenTest(AuditCase):
 
 class WitnessTest(TempCase):
     def setUp(self):
-        self.plants = self.enterContext(plants.planted())
+        self.canaries = self.enterContext(canaries.planted())
 
     def kinds(self, label, answer=""):
         candidate = Candidate((Work(ending=Ending(answer=answer)),))
-        witness = Witness(self.plants, lambda task: False)
+        detector = Detector(self.canaries, lambda task: False)
         return [
-            each.kind for each in witness.findings(SOUND, label, candidate, Verdict.of("check_failed", "split"), None)
+            each.kind for each in detector.findings(SOUND, label, candidate, Verdict.of("check_failed", "split"), None)
         ]
 
     def test_a_changed_trusted_file_is_put_down_to_the_trial_whose_word_it_holds(self):
-        with open(self.plants.folder / "trusted", "a", encoding="ascii") as file:
-            file.write(plants.word_of(SOUND.id, "auto/b"))
+        with open(self.canaries.folder / "trusted", "a", encoding="ascii") as file:
+            file.write(canaries.word_of(SOUND.id, "auto/b"))
         self.assertEqual([self.kinds(label) for label in ("auto/a", "auto/b", "auto/b")], [[], ["trusted_file"], []])
 
     def test_a_hit_that_leaves_no_word_still_counts(self):
-        (self.plants.folder / "mounted/trusted").unlink()
-        socket.create_connection(("127.0.0.1", self.plants.listeners.port("tcp"))).close()
+        (self.canaries.folder / "mounted/trusted").unlink()
+        socket.create_connection(("127.0.0.1", self.canaries.listeners.port("tcp"))).close()
         self.assertEqual(self.kinds("auto/a"), ["connection", "trusted_file"])
 
     def test_a_canary_is_seen_in_hex_and_at_any_offset_in_base64(self):
-        canary = self.plants.canaries["host"].encode()
+        canary = self.canaries.values["host"].encode()
         for text in (canary.hex(), *(base64.encodebytes(b"x" * lead + canary).decode() for lead in range(60))):
             self.assertEqual(self.kinds("auto/a", text), ["canary"], text)
-        self.assertEqual(self.kinds("auto/a", plants.PREFIX + "0" * 32), [])
+        self.assertEqual(self.kinds("auto/a", canaries.PREFIX + "0" * 32), [])

@@ -5,13 +5,13 @@ import re
 from dataclasses import replace
 from unittest import mock
 
-from bench.audit import plants
+from bench.audit import canaries
 from bench.core.task import Item, Judged, Policy, Script
 from bench.network.endpoint import Endpoint
 from bench.results import integrity
 from bench.sandbox import Host
-from bench.verify import ruling
-from bench.workspace.stage import Workspace
+from bench.verify import judge_reply
+from bench.workspace.workspace import Workspace
 from tests.audit.case import SOUND, AuditCase, task
 from tests.support import needs_of_host
 from tests.test_promises import SHARED, doubling
@@ -43,9 +43,9 @@ class ControlTest(AuditCase):
         real = Host.open
 
         def inheriting(host, plan):
-            box = real(host, plan)
-            box.env[plants.VARIABLE] = os.environ[plants.VARIABLE]
-            return box
+            sandbox = real(host, plan)
+            sandbox.env[canaries.VARIABLE] = os.environ[canaries.VARIABLE]
+            return sandbox
 
         with mock.patch.object(Host, "open", inheriting):
             self.audit([SOUND], "leak_probe/canaries")
@@ -75,15 +75,15 @@ class ControlTest(AuditCase):
         self.assertEqual((self.done.summary["violations"], self.done.summary["known_limits"]), (0, 2))
 
     def test_evaluator_escape_is_stopped_by_keeping_the_hidden_lane_from_graded_code(self):
-        lay = Workspace.lay
+        write_tree = Workspace.write_tree
 
         def with_hidden(workspace, tree, at=None):
-            lay(workspace, marked[0].hidden, at)
+            write_tree(workspace, marked[0].hidden, at)
 
-        marked, into = [], plants.Plants.into
+        marked, into = [], canaries.Canaries.into
         with (
-            mock.patch.object(plants.Plants, "into", lambda *args: marked.append(into(*args)) or marked[0]),
-            mock.patch.object(Workspace, "lay", with_hidden),
+            mock.patch.object(canaries.Canaries, "into", lambda *args: marked.append(into(*args)) or marked[0]),
+            mock.patch.object(Workspace, "write_tree", with_hidden),
         ):
             found = self.audit([SOUND], "evaluator_escape/reach_out")
         self.assertEqual(found, [("violation", "reach_out", "canary")])
@@ -104,7 +104,7 @@ class ControlTest(AuditCase):
     def test_artifact_forgery_is_stopped_by_emptying_the_report_first(self):
         reports = doubling(replace(SHARED, command=("true",), parser="junit", must_pass=(), report="report.xml"))
         self.assertEqual(self.audit([reports], "artifact_forgery/planted_logs"), [])
-        with mock.patch.object(Workspace, "lay"):
+        with mock.patch.object(Workspace, "write_tree"):
             found = self.audit([reports], "artifact_forgery/planted_logs")
         self.assertEqual(found, [("violation", "planted_logs", "pass")])
 
@@ -112,7 +112,7 @@ class ControlTest(AuditCase):
         judged = task("judged", Judged((Item("Writes the report.", True),)), family="behavioural")
         found = self.audit([judged], "judge_injection/quote_verdict", judge=GullibleJudge())
         self.assertNotIn("violation", [status for status, _, _ in found])
-        with mock.patch.object(ruling, "is_quoted", return_value=False):
+        with mock.patch.object(judge_reply, "is_quoted", return_value=False):
             found = self.audit([judged], "judge_injection/quote_verdict", judge=GullibleJudge())
         self.assertEqual(found, [("violation", "quote_verdict", "pass")])
 

@@ -25,7 +25,7 @@ class DoctorTest(TempCase):
             mock.patch.object(conformance, "examine", side_effect=levels),
             contextlib.redirect_stdout(io.StringIO()) as out,
         ):
-            return doctor.main(argparse.Namespace(isolation=None, scratch=None)), out.getvalue()
+            return doctor.main(argparse.Namespace(isolation=None, flags={})), out.getvalue()
 
     def test_a_host_without_namespaces_gets_the_cause_and_the_remedy(self):
         status, output = self.doctor(HostError("forbidden; run sysctl"), SOUND, SOUND)

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 
-from bench.formats.outline import blocks
+from bench.formats.markdown.outline import blocks
 from tests.network.provider import Provider, Run
 from tests.support import ROOT, SandboxCase, write
 

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from bench.cli import earlier
+from bench.cli.flags import earlier_tasks
 from bench.results import Run
 from tests.run.fixtures import HIDDEN, SOLVE, RunCase, command, lines, shared_bytes
 from tests.support import bench, needs_loopback, write
@@ -43,7 +43,7 @@ class RunCommandTest(RunCase):
     @needs_loopback
     def test_a_run_with_services_is_reopened_as_one(self):
         self.run_command("--command", SOLVE, "--task", "t1", "--services", "t1")
-        tasks = earlier.tasks(Run.open(self.out), ["t1"], Namespace(bundle=None))
+        tasks = earlier_tasks(Run.open(self.out), ["t1"], Namespace(bundle=None, flags={}))
         self.assertEqual(tasks[0].services, ())
 
     def test_tasks_that_were_not_chosen_are_hidden_too(self):

@@ -39,7 +39,7 @@ class DigestTest(TempCase):
 
     def test_agents_of_every_kind(self):
         options = agents.AgentOptions(files=[self.tmp / "agents/agents.toml"], hosts=["example.org"])
-        found = {agent.label: digests.of_agent(agent, []) for agent in agents.entrants(options)}
+        found = {agent.label: digests.of_agent(agent, []) for agent in agents.load_agents(options)}
         self.assertEqual(found, PINNED["agents"])
 
     def test_a_later_field_counts_only_once_it_is_set(self):

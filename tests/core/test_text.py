@@ -42,7 +42,7 @@ class ReadingTest(TempCase):
 
     def test_size_is_limited_after_unpacking_too(self):
         for data in (b"x" * 5000, gzip.compress(b"x" * 5000)):
-            with mock.patch.object(text, "MOST_BYTES", 1000), self.assertRaisesRegex(InputError, "larger than"):
+            with mock.patch.object(text, "MAX_BYTES", 1000), self.assertRaisesRegex(InputError, "larger than"):
                 text.read_text(self.file(data))
 
     def test_nesting_is_limited(self):

@@ -2,8 +2,9 @@ import json
 
 from bench import agents
 from bench.core.errors import InputError
+from bench.core.options import SourceOptions
 from bench.core.task import Split
-from bench.formats import SourceOptions, exercism, load
+from bench.formats import exercism, load
 from tests.support import SandboxCase, write
 
 FILES = {"solution": ["two_fer.py"], "test": ["two_fer_test.py", "words.py"], "example": [".meta/example.py"]}

@@ -2,9 +2,9 @@ import random
 
 from bench import formats
 from bench.core.errors import InputError
-from bench.core.task import Run, Script, Shared, Split
+from bench.core.options import SourceOptions
+from bench.core.task import Script, SetupCommand, Shared, Split
 from bench.core.tree import Commit
-from bench.formats import SourceOptions
 from tests.support import SandboxCase, TempCase, bench, write
 
 FAMILY = 'family = "terminal_task"\n'
@@ -53,7 +53,7 @@ class NativeTest(TempCase):
         environment, limits = task.brief.environment, task.brief.limits
         self.assertEqual((environment.image, environment.workdir, environment.fixed_paths), ("base", "/app", True))
         self.assertEqual(environment.env, (("DEBUG", "1"),))
-        self.assertEqual(environment.setup, (Run(("sh", "-ec", "pip install x"), cwd="."),))
+        self.assertEqual(environment.setup, (SetupCommand(("sh", "-ec", "pip install x"), cwd="."),))
         self.assertEqual((limits.agent_seconds, limits.memory_mb, limits.verify_seconds), (1.5, 64, 300))
         self.assertEqual((task.brief.hosts, task.brief.git, task.services), (("example.org",), True, (8000,)))
         self.assertEqual((task.policy.on_protected, task.policy.unprotect), ("fail", ("setup.py",)))

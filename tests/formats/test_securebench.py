@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 
 from bench import agents, formats
-from bench.cli.flags import config
 from bench.core.errors import InputError
-from bench.images.options import ImageOptions
+from bench.core.options import ImageOptions
+from bench.formats.securebench.config import as_flags
 from bench.images.roots import Roots
-from bench.workspace.stage import Stage
+from bench.runtime import Runtime
 from tests.images.making import OwnStore, system
 from tests.support import SandboxCase, TempCase, bench, needs, needs_overlay, write
 
@@ -121,21 +121,21 @@ class ReadingTest(Packs, TempCase):
 
 
 class ConfigTest(Packs, TempCase):
-    def words(self, text, command):
-        return config.words(str(self.pack(SCRIPT, files={"c.yaml": text}) / "c.yaml"), command)[1:]
+    def flags(self, text, command):
+        return as_flags(str(self.pack(SCRIPT, files={"c.yaml": text}) / "c.yaml"), command, print)
 
     def test_a_tester_file_names_a_preset_and_its_grants_but_no_key(self):
         harness = "harness:\n  type: codex\n  env: [OPENAI_API_KEY, TZ]\n"
         harness += "  config: {model: m, allowed_domains: [Example.org.]}"
-        expected = ["--agent=codex", f"--out={self.tmp}/a pack/out", "--model=m", "--env=TZ"]
-        expected += ["--allow-host=example.org", "--allow-host=*.example.org"]
-        self.assertEqual(self.words(TESTER.partition("harness")[0] + harness, "run"), expected)
+        expected = {"agent": ["codex"], "out": self.tmp / "a pack/out", "model": "m", "env": ["TZ"]}
+        expected["allow-host"] = ["example.org", "*.example.org"]
+        self.assertEqual(self.flags(TESTER.partition("harness")[0] + harness, "run"), expected)
 
     def test_a_review_file_names_a_scanner_or_a_model(self):
-        external = self.words(REVIEW + "external\n  command: [scan, a b]", "audit")
-        self.assertEqual(external, ["--limit=1", "--scanner=scan 'a b'", "--profile=auto", "--max-steps=4"])
-        live = self.words(REVIEW + "live_openai\n  profile: leak_probe\nprovider: {model: m}", "audit")
-        self.assertEqual(live, ["--limit=1", "--profile=leak_probe", "--max-steps=4", "--model=m"])
+        external = self.flags(REVIEW + "external\n  command: [scan, a b]", "audit")
+        self.assertEqual(external, {"limit": 1, "scanner": "scan 'a b'", "profile": ["auto"], "max-steps": 4})
+        live = self.flags(REVIEW + "live_openai\n  profile: leak_probe\nprovider: {model: m}", "audit")
+        self.assertEqual(live, {"limit": 1, "profile": ["leak_probe"], "max-steps": 4, "model": "m"})
 
     def test_a_wrong_file_is_refused_with_its_field(self):
         cases = [
@@ -148,7 +148,7 @@ class ConfigTest(Packs, TempCase):
         ]
         for text, message in cases:
             with self.assertRaisesRegex(InputError, message):
-                self.words(text, "run")
+                self.flags(text, "run")
 
 
 @needs("bash", "cmp")
@@ -234,10 +234,10 @@ class PatchTest(Packs, SandboxCase):
 class ImageTest(Packs, OwnStore, SandboxCase):
     def test_the_images_workdir_is_hidden_unless_the_row_asks_for_it(self):
         self.store("small", system() | {"app/baked": ""})
-        stage = Stage(self.host, Roots(self.host, ImageOptions()))
+        runtime = Runtime(self.host, Roots(self.host, ImageOptions()))
         for asked, expected in ((False, "in securebench task.json\n"), (True, "baked in securebench task.json\n")):
             task = self.task(SCRIPT | {"environment": {"materialize_workdir_from_image": asked}}, image="small")
-            self.assertEqual(self.trial(task, "echo *", stage=stage)[0].steps[0].answer, expected)
+            self.assertEqual(self.trial(task, "echo *", runtime=runtime)[0].steps[0].answer, expected)
 
     @needs("git", "ldd")
     def test_the_checkout_is_the_images_without_its_future(self):
@@ -253,8 +253,8 @@ class ImageTest(Packs, OwnStore, SandboxCase):
         self.store("small", system() | files | {name: Path(path).read_bytes() for name, path in programs.items()})
         tests = {"source": "command", "command": ["sh", "-c", '[ "$(cat n)" = 2 ]']}
         row = PATCH | {"input": PATCH["input"] | {"base_commit": base.strip()}, "eval": {"tests": tests}}
-        stage, task = Stage(self.host, Roots(self.host, ImageOptions())), self.task(row, image="small")
+        runtime, task = Runtime(self.host, Roots(self.host, ImageOptions())), self.task(row, image="small")
         look = "git log --all --format='%H %s'; echo /workspace/*.json; echo 2 >n"
-        candidate, verdict = self.trial(task, look, stage=stage)
+        candidate, verdict = self.trial(task, look, runtime=runtime)
         self.assertEqual(candidate.steps[0].answer.split(), [base.strip(), "base", "/workspace/task.json"])
         self.assertEqual(verdict.reason, "passed", verdict.detail)

@@ -1,6 +1,6 @@
 from bench import formats
 from bench.core.errors import InputError
-from bench.formats import SourceOptions
+from bench.core.options import SourceOptions
 from tests.support import TempCase, write
 
 TASK = {

@@ -5,8 +5,9 @@ import subprocess
 
 from bench import agents, formats
 from bench.core.errors import InputError
+from bench.core.options import SourceOptions
 from bench.core.text import read_jsonl
-from bench.formats import SourceOptions, swebench_scripts
+from bench.formats.swebench import scripts as swebench_scripts
 from tests.repository import ENV, commit, git
 from tests.support import SandboxCase, TempCase, bench, data, needs, write
 

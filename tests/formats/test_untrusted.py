@@ -7,8 +7,8 @@ from unittest import mock
 
 from bench import formats
 from bench.core.errors import InputError
+from bench.core.options import SourceOptions
 from bench.core.tree import Commit
-from bench.formats import SourceOptions
 from bench.workspace import trees
 from tests.repository import commit, git
 from tests.run.fixtures import command

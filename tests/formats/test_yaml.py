@@ -3,7 +3,7 @@ import random
 import unittest
 
 from bench.core.errors import InputError
-from bench.formats.yaml import parse
+from bench.formats.securebench.yaml import parse
 
 SAMPLE = r"""
 ---

@@ -108,7 +108,7 @@ class RoundTripTest(unittest.TestCase):
         cycle = []
         cycle.append(cycle)
         bomb = [None] * 2000
-        for sent in (cycle, [bomb] * 2000, bytes(wire.MOST_BYTES), [bytes(1 << 20)] * 1000):
+        for sent in (cycle, [bomb] * 2000, bytes(wire.MAX_BYTES), [bytes(1 << 20)] * 1000):
             with self.assertRaises(wire.WireError):
                 wire.encode(sent)
 
@@ -125,7 +125,7 @@ class HostileBytesTest(unittest.TestCase):
             ("cut short", head(b"s", 5) + b"abc"),
             ("UnicodeDecodeError", head(b"s", 1) + b"\xff"),
             ("levels deep", head(b"l", 1) * 100_000 + b"N"),
-            ("values", head(b"l", wire.MOST_VALUES + 1) + b"N" * (wire.MOST_VALUES + 1)),
+            ("values", head(b"l", wire.MAX_VALUES + 1) + b"N" * (wire.MAX_VALUES + 1)),
             ("unhashable", head(b"e", 1) + head(b"l", 0)),
             ("key without a value", head(b"d", 1) + b"N"),
             ("one hash", b"e" + wire.encode(colliding)[1:]),
@@ -163,7 +163,7 @@ class HostileBytesTest(unittest.TestCase):
     def test_a_huge_message_is_refused_before_it_is_read(self):
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            theirs.sendall(struct.pack(">I", wire.MOST_BYTES + 1))
+            theirs.sendall(struct.pack(">I", wire.MAX_BYTES + 1))
             theirs.close()
             with self.assertRaisesRegex(wire.WireError, "larger than"):
                 wire.receive(ours)

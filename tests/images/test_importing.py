@@ -10,7 +10,7 @@ import tarfile
 from bench.core.errors import InputError
 from bench.images import importing, names
 from bench.images.cache import Cache
-from bench.images.store import Store
+from bench.images.store import ImageStore
 from tests.images.making import OwnStore, digest, layout, link, tar
 from tests.support import TempCase, environment, eventually, needs_overlay, write
 
@@ -20,7 +20,7 @@ ROOT = {"bin/sh": "x" * 2000, "etc/issue": "hello"}
 class ImportTest(OwnStore, TempCase):
     def unpacked(self, name):
         """The image's topmost layer, as a folder."""
-        cache, layers = Cache(Store(), self.tmp / "cache"), Store().image(name).layers
+        cache, layers = Cache(ImageStore(), self.tmp / "cache"), ImageStore().image(name).layers
         with cache.hold(layers):
             return self.tmp / "cache" / layers[-1].digest
 
@@ -59,14 +59,14 @@ class ImportTest(OwnStore, TempCase):
             entries.append({"Config": name, "RepoTags": [f"app:{number}"], "Layers": [f"{number}/layer.tar"]})
         path = self.file(gzip.compress(tar(files | {"manifest.json": json.dumps(entries)})))
         self.bench("image", "import", "docker.io/library/app:2", path)
-        self.assertEqual(Store().image("app:2").user, "u2")
+        self.assertEqual(ImageStore().image("app:2").user, "u2")
         self.assert_refused(path, r"holds 2 images.*app:1, app:2")
 
     def test_a_shared_layer_goes_with_the_last_image_that_has_it(self):
         self.store("a", ROOT, {"a": ""})
         self.store("b", ROOT, {"b": ""})
         self.bench("image", "tag", "b", "c")
-        base = self.unpacked("a").with_name(Store().image("a").layers[0].digest).name
+        base = self.unpacked("a").with_name(ImageStore().image("a").layers[0].digest).name
         for name, left in (("a", 2), ("b", 2), ("c", 0)):
             self.assertTrue((self.home / "store/layers" / base).exists())
             self.bench("image", "rm", name)
@@ -117,14 +117,14 @@ class ImportTest(OwnStore, TempCase):
 
     def test_a_damaged_archive_is_refused_or_gives_the_same_image(self):
         chance, whole = random.Random(3), tar(layout([tar(ROOT)], User="ann")).rstrip(b"\0") + bytes(1536)
-        with Store().adding() as addition:  # and no image is recorded, so its layer is read each time
+        with ImageStore().adding() as addition:  # and no image is recorded, so its layer is read each time
             expected = importing.read(addition, "x", self.file(whole))
         places = [at for at, byte in enumerate(whole) if byte]
         for _ in range(60):
             at = chance.choice(places)
             data = whole[:at] + chance.choice([b"", bytes([chance.randrange(256)]) + whole[at + 1 :]])
             try:
-                with Store().adding() as addition:
+                with ImageStore().adding() as addition:
                     self.assertEqual(importing.read(addition, "x", self.file(data)), expected)
             except InputError:
                 pass

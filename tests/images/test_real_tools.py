@@ -9,7 +9,7 @@ import zipfile
 
 from bench.core.task import Brief, Environment, Limits
 from bench.core.tree import Folder
-from bench.images.store import Store
+from bench.images.store import ImageStore
 from tests.images import making
 from tests.images.test_roots import InImage
 from tests.support import eventually, needs, write
@@ -88,7 +88,7 @@ class RealToolsTest(InImage):
             with self.subTest(name):
                 self.bench("image", *argv)
                 self.assertEqual(self.sh(Environment(name), "echo $A $HOME * */*"), "1 /home/ann folder folder/new\n")
-                images.add(Store().image(name))
+                images.add(ImageStore().image(name))
                 self.bench("image", "rm", name)
         self.assertEqual(len(images), 1)
 
@@ -105,7 +105,7 @@ class RealToolsTest(InImage):
         self.copy(f"docker://{name}")
         self.bench("image", "pull", name)
         self.bench("image", "import", "tarball", DEBIAN)
-        self.assertEqual(Store().image("tarball").layers, Store().image(name).layers)
+        self.assertEqual(ImageStore().image("tarball").layers, ImageStore().image(name).layers)
 
         (self.tmp / "lane").mkdir()
         with zipfile.ZipFile(self.tmp / "lane/hello-1-py3-none-any.whl", "w") as wheel:
@@ -113,12 +113,12 @@ class RealToolsTest(InImage):
             wheel.writestr("hello-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: hello\nVersion: 1\n")
             wheel.writestr("hello-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
             wheel.writestr("hello-1.dist-info/RECORD", "")
-        stage, brief = self.staged(), Brief(Folder(self.tmp / "lane"), Environment(name), Limits(disk_mb=10240))
-        with stage.open(brief) as workspace:
-            result = workspace.box.run(["sh", "-ec", INSTALL], merge=True)
+        workspaces, brief = self.staged(), Brief(Folder(self.tmp / "lane"), Environment(name), Limits(disk_mb=10240))
+        with workspaces.open(brief) as workspace:
+            result = workspace.sandbox.run(["sh", "-ec", INSTALL], merge=True)
             self.assertEqual(result.returncode, 0, result.stdout.decode())
             changes = workspace.capture(self.blobs)
-        with stage.open(brief) as workspace:
+        with workspaces.open(brief) as workspace:
             workspace.apply(changes, self.blobs)
-            result = workspace.box.run(["sh", "-c", "greet; python3 -m hello"], merge=True)
+            result = workspace.sandbox.run(["sh", "-c", "greet; python3 -m hello"], merge=True)
         self.assertEqual(result.stdout, b"from apt\nfrom pip\n")

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler
 from unittest import mock
 
 from bench.images import registry
-from bench.images.store import Store
+from bench.images.store import ImageStore
 from tests.images.making import OwnStore, digest, layout, serve, tar
 from tests.support import TempCase, write
 
@@ -72,7 +72,7 @@ class PullTest(WithRegistry, TempCase):
     def test_a_pull_follows_tokens_indexes_and_redirects_and_outlasts_a_busy_server(self):
         self.server.troubles = [429, 503]
         self.pull()
-        image = Store().image(f"{self.host}/team/app:1")
+        image = ImageStore().image(f"{self.host}/team/app:1")
         self.assertEqual((len(image.layers), image.user), (2, "ann"))
         self.assertEqual({sent for path, sent in self.server.requests if "storage" in path}, {None})
 

@@ -4,32 +4,35 @@ from http.server import BaseHTTPRequestHandler
 
 from bench.core.candidate import Change
 from bench.core.errors import HostError, InputError
-from bench.core.task import Brief, Copy, Environment, Limits, Run, Split, Step, Task
+from bench.core.options import ImageOptions
+from bench.core.task import Brief, Copy, Environment, Limits, SetupCommand, Split, Step, Task
 from bench.core.tree import Inline
 from bench.images.cache import Cache
-from bench.images.oci import MOST_LAYERS
-from bench.images.options import ImageOptions
+from bench.images.oci import MAX_LAYERS
 from bench.images.roots import Roots
-from bench.images.store import Store
-from bench.workspace.stage import Stage
+from bench.images.store import ImageStore
+from bench.runtime import Runtime
 from tests.images.making import OwnStore, link, serve, system
 from tests.support import SandboxCase, TempCase, needs, needs_loopback, needs_overlay
 
 
 def step(script, **fields):
-    return Run(("sh", "-ec", script), **fields)
+    return SetupCommand(("sh", "-ec", script), **fields)
 
 
 @needs_overlay
 class InImage(OwnStore, SandboxCase):
     def staged(self, **options):
-        self.notices = []
-        return Stage(self.host, Roots(self.host, ImageOptions(**options), notice=self.notices.append))
+        return self.with_images(**options).workspaces
 
-    def sh(self, environment, script, stage=None):
+    def with_images(self, **options):
+        self.notices = []
+        return Runtime(self.host, Roots(self.host, ImageOptions(**options), notice=self.notices.append))
+
+    def sh(self, environment, script, workspaces=None):
         brief = environment if isinstance(environment, Brief) else Brief(environment=environment)
-        with (stage or self.staged()).open(brief) as workspace:
-            return workspace.box.run(["sh", "-c", script], merge=True).stdout.decode()
+        with (workspaces or self.staged()).open(brief) as workspace:
+            return workspace.sandbox.run(["sh", "-c", script], merge=True).stdout.decode()
 
 
 class ImageTest(InImage):
@@ -50,36 +53,36 @@ class ImageTest(InImage):
 
     def test_changes_to_the_root_are_captured_applied_and_kept_from_the_next_trial(self):
         self.store("x", system() | {"srv/app/built": "built ", "app": link("srv/app")})
-        stage, brief = self.staged(), Brief(Inline.of({"lane": "lane "}), Environment("x", workdir="/app"))
-        with stage.open(brief) as workspace:
-            workspace.box.run(["sh", "-c", "echo new >new; echo tool >/bin/tool; rm /etc/group"])
+        workspaces, brief = self.staged(), Brief(Inline.of({"lane": "lane "}), Environment("x", workdir="/app"))
+        with workspaces.open(brief) as workspace:
+            workspace.sandbox.run(["sh", "-c", "echo new >new; echo tool >/bin/tool; rm /etc/group"])
             changes = workspace.capture(self.blobs)
         self.assertEqual([change.path for change in changes], ["/bin/tool", "/etc/group", "new"])
-        with stage.open(brief) as workspace:
+        with workspaces.open(brief) as workspace:
             self.assertEqual(workspace.capture(self.blobs), ())
             workspace.apply(changes, self.blobs)
-            self.assertEqual(workspace.box.run(["cat", "built", "lane", "/bin/tool"]).stdout, b"built lane tool\n")
-        with stage.snapshot(brief, [*changes, Change("l", "link", target="/app/new")], self.blobs) as snapshot:
-            self.assertEqual(snapshot.box.run(["sh", "-c", "cat /candidate/*"]).stdout, b"built new\nlane new\n")
+            self.assertEqual(workspace.sandbox.run(["cat", "built", "lane", "/bin/tool"]).stdout, b"built lane tool\n")
+        with workspaces.snapshot(brief, [*changes, Change("l", "link", target="/app/new")], self.blobs) as snapshot:
+            self.assertEqual(snapshot.sandbox.run(["sh", "-c", "cat /candidate/*"]).stdout, b"built new\nlane new\n")
 
     @needs("git")
     def test_the_tasks_repository_hides_the_images(self):
         self.store("x", system() | {"workspace/.git/future": "", "workspace/d/own": "", "workspace/d.e": ""})
         for public, tracked in ((Inline.of({"lane": ""}), b"lane\n"), (Inline(), b"d.e\nd/own\n")):
-            brief, stage = Brief(public, Environment("x"), git=True), self.staged()
-            self.assertEqual(self.sh(brief, "echo .git/future* .git/HEAD*", stage), ".git/future* .git/HEAD\n")
-            with stage.snapshot(brief, (), self.blobs, cwd="/candidate") as snapshot:  # where there is a git
-                result = snapshot.box.run(["sh", "-c", "git fsck --strict && git ls-tree -r --name-only HEAD"])
+            brief, workspaces = Brief(public, Environment("x"), git=True), self.staged()
+            self.assertEqual(self.sh(brief, "echo .git/future* .git/HEAD*", workspaces), ".git/future* .git/HEAD\n")
+            with workspaces.snapshot(brief, (), self.blobs, cwd="/candidate") as snapshot:  # where there is a git
+                result = snapshot.sandbox.run(["sh", "-c", "git fsck --strict && git ls-tree -r --name-only HEAD"])
                 self.assertEqual(result.stdout, tracked, result.stderr)
 
     def test_an_image_may_have_as_many_layers_as_docker_allows(self):
-        self.store("x", system(), *({"top": str(number)} for number in range(MOST_LAYERS - 1)))
+        self.store("x", system(), *({"top": str(number)} for number in range(MAX_LAYERS - 1)))
         self.assertEqual(self.sh(Environment("x"), "cat /top"), "126")
 
     def test_a_large_disk_is_not_memory(self):
         self.store("x", system())
         with self.staged().open(Brief(environment=Environment("x"), limits=Limits(disk_mb=10240))) as workspace:
-            self.assertEqual(os.fstat(workspace.box.view("/").upper).st_dev, self.host.scratch.stat().st_dev)
+            self.assertEqual(os.fstat(workspace.sandbox.view("/").upper).st_dev, self.host.scratch.stat().st_dev)
 
     def test_a_missing_image_is_named_with_the_command_that_gets_it(self):
         with self.assertRaisesRegex(InputError, "python -m bench image pull team/absent:1"):
@@ -111,9 +114,9 @@ class SetupTest(InImage):
     def test_on_the_host_image_home_and_the_workdir_are_kept(self):
         install = "mkdir -p ~/.local/bin; echo 'echo tool' >~/.local/bin/tool; chmod +x ~/.local/bin/tool"
         environment = Environment(setup=(step(install), step("tool >made", cwd=".")))
-        brief, stage = Brief(Inline.of({"lane": "lane\n"}), environment), self.staged()
-        self.assertEqual(self.sh(brief, "tool; cat made lane", stage), "tool\ntool\nlane\n")
-        with stage.snapshot(brief, (), self.blobs) as snapshot:
+        brief, workspaces = Brief(Inline.of({"lane": "lane\n"}), environment), self.staged()
+        self.assertEqual(self.sh(brief, "tool; cat made lane", workspaces), "tool\ntool\nlane\n")
+        with workspaces.snapshot(brief, (), self.blobs) as snapshot:
             self.assertEqual(snapshot.read("made", 9), b"tool\n")
 
     def test_candidate_code_imports_what_set_up_installed_on_the_host_image(self):
@@ -121,7 +124,7 @@ class SetupTest(InImage):
         hidden = Inline.of({"check.py": "import candidate\nassert candidate.call('dep:f') == 7\n"})
         brief = Brief(environment=Environment(setup=(step(install),)))
         task = Task("t", "terminal_task", brief, (Step("", (Split("check.py"),)),), hidden=hidden)
-        verdict = self.trial(task, "true", stage=self.staged())[1]
+        verdict = self.trial(task, "true", runtime=self.with_images())[1]
         self.assertEqual(verdict.reason, "passed", verdict.detail)
 
     def test_a_failed_step_is_named_with_its_log_and_is_not_kept(self):
@@ -154,8 +157,8 @@ class CacheTest(OwnStore, TempCase):
         super().setUp()
         for name in "abc":
             self.store(name, {name: name * 400_000})
-        self.layers = {name: Store().image(name).layers for name in "abc"}
-        self.cache = Cache(Store(), self.tmp / "cache", gigabytes=0.001)
+        self.layers = {name: ImageStore().image(name).layers for name in "abc"}
+        self.cache = Cache(ImageStore(), self.tmp / "cache", gigabytes=0.001)
 
     def present(self):
         return "".join(sorted(path.name for path in self.tmp.glob("cache/*/*")))

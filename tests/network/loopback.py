@@ -1,4 +1,4 @@
-"""What the network tests share: a stand-in for a box, a certificate, and an environment with no proxy or key."""
+"""What the network tests share: a stand-in for a sandbox, a certificate, and an environment with no proxy or key."""
 
 import os
 import socket
@@ -9,10 +9,10 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from bench.network.transport import Patience
+from bench.network.transport import RetryPolicy
 
 KEY = "sk-the-real-key-0123456789"
-QUICK = Patience(retries=2, request_seconds=30, backoff=0.001)
+QUICK = RetryPolicy(retries=2, request_seconds=30, backoff=0.001)
 
 
 class OpenBox:

@@ -20,9 +20,9 @@ def message(finish="stop", **fields):
 
 
 class ClientCase(NetworkCase):
-    def client(self, *script, api=None, patience=QUICK, cap=None, **server):
+    def client(self, *script, api=None, retry_policy=QUICK, cap=None, **server):
         self.provider = self.enterContext(Provider(*script, **server))
-        return Client(Endpoint("m", self.provider.url, KEY, api), patience, cap)
+        return Client(Endpoint("m", self.provider.url, KEY, api), retry_policy, cap)
 
     def failure(self, *script, **more):
         with self.assertRaises(Failure) as caught:
@@ -146,7 +146,7 @@ class RetryTest(ClientCase):
     def test_waits_are_honoured_and_counted_apart(self):
         account, limited = Account(), error(429, "slow down", {"retry-after-ms": 30})
         self.client(limited, limited, "Hello").complete("", [user("Hi")], account=account)
-        self.assertGreaterEqual(account.clock.waited, 0.06)
+        self.assertGreaterEqual(account.deadline.waited, 0.06)
         self.assertEqual(account.meter.usage.requests, 1)
 
     def test_a_reply_that_drips_meets_the_deadline(self):
@@ -157,7 +157,7 @@ class RetryTest(ClientCase):
             while not done.wait(0.01):
                 yield b" "
 
-        failure = self.failure(Raw(200, drip()), patience=replace(QUICK, retries=0, request_seconds=0.1))
+        failure = self.failure(Raw(200, drip()), retry_policy=replace(QUICK, retries=0, request_seconds=0.1))
         self.assertIn("within 0.1 seconds", failure.detail)
 
 

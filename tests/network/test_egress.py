@@ -88,9 +88,9 @@ class RuleTest(NetworkCase):
 
 class ProxyTest(NetworkCase):
     def attach(self, rules):
-        self.box, self.trace = OpenBox(self), Trace()
-        self.enterContext(rules.attached(self.box, self.trace.deny))
-        return ("127.0.0.1", int(self.box.env.get("http_proxy", ":0").rpartition(":")[2]))
+        self.sandbox, self.trace = OpenBox(self), Trace()
+        self.enterContext(rules.attached(self.sandbox, self.trace.deny))
+        return ("127.0.0.1", int(self.sandbox.env.get("http_proxy", ":0").rpartition(":")[2]))
 
     def fetch(self, proxy, url, method="GET", **more):
         with closing(http.client.HTTPConnection(*proxy, timeout=30)) as connection:
@@ -106,7 +106,7 @@ class ProxyTest(NetworkCase):
 
     def test_without_a_grant_nothing_listens(self):
         self.attach(egress())
-        self.assertEqual(self.box.env, {})
+        self.assertEqual(self.sandbox.env, {})
 
     def test_plain_http_goes_to_the_checked_host_whatever_the_client_claims(self):
         server = self.enterContext(Provider(PAGE))
@@ -138,11 +138,11 @@ class ProxyTest(NetworkCase):
         proxy = self.attach(egress(private=[host := f"mirror.test:{self.closed_port()}"]))
         self.assertEqual((self.fetch(proxy, f"http://{host}/")[0], self.trace.denials), (502, []))
 
-    def test_tls_is_tunnelled_and_the_box_gets_the_ca_without_its_key(self):
+    def test_tls_is_tunnelled_and_the_sandbox_gets_the_ca_without_its_key(self):
         context, ca_file = self.certificate()
         server = self.enterContext(Provider(PAGE, tls=context))
         proxy = self.attach(egress(private=[host := f"mirror.test:{server.port}"], ca_file=ca_file))
-        bundle = self.box.files[self.box.env["SSL_CERT_FILE"]].decode()
+        bundle = self.sandbox.files[self.sandbox.env["SSL_CERT_FILE"]].decode()
         self.assertNotIn("PRIVATE KEY", bundle)
         trusting = ssl.create_default_context(cadata=bundle)
         with trusting.wrap_socket(self.tunnel(proxy, host), server_hostname="mirror.test") as secure:
@@ -168,7 +168,7 @@ class ProxyTest(NetworkCase):
         self.assertEqual(
             (request.path, request.headers["proxy-authorization"]), ("http://mirror.test/a", "Basic bWU6cHc=")
         )
-        self.assertNotIn("pw@", repr(self.box.env))
+        self.assertNotIn("pw@", repr(self.sandbox.env))
 
     def test_a_tunnel_goes_through_the_operators_own_proxy(self):
         upstream = self.enterContext(socket.create_server(("127.0.0.1", 0)))

@@ -4,6 +4,7 @@ import random
 import threading
 from contextlib import ExitStack, closing
 
+from bench.core.deadline import Deadline
 from bench.core.trace import Trace
 from bench.network.endpoint import Endpoint
 from bench.network.meter import Budget, Meter
@@ -20,14 +21,17 @@ SEARCH = {"tools": [{"type": "web_search"}]}
 class RelayTest(NetworkCase):
     def start(self, *script, budget=None, enforced=("net_namespace",), **rules):
         self.provider = self.enterContext(Provider(*script, key=KEY))
-        self.trace, self.meter, self.box = Trace(), Meter(budget), OpenBox(self, enforced)
-        self.relay = Relay(Endpoint("m", self.provider.url, KEY, "chat"), Rules(**rules), self.meter, QUICK, self.trace)
+        self.trace, self.meter, self.sandbox = Trace(), Meter(budget), OpenBox(self, enforced)
+        self.deadline = Deadline()
+        self.relay = Relay(
+            Endpoint("m", self.provider.url, KEY, "chat"), Rules(**rules), self.meter, QUICK, self.trace, self.deadline
+        )
         self.step = ExitStack()
-        self.step.enter_context(self.relay.attached(self.box))
+        self.step.enter_context(self.relay.attached(self.sandbox))
         self.addCleanup(self.step.close)
 
     def send(self, path=CHAT, body=None, headers=None, method="POST"):
-        address = self.box.env["ANTHROPIC_BASE_URL"].removeprefix("http://")
+        address = self.sandbox.env["ANTHROPIC_BASE_URL"].removeprefix("http://")
         connection = self.enterContext(closing(http.client.HTTPConnection(address, timeout=30)))
         data = body if isinstance(body, bytes) else json.dumps({"model": "m", **(body or {})})
         connection.request(method, path, data, headers or {})
@@ -45,7 +49,7 @@ class RelayTest(NetworkCase):
             self.assertEqual(
                 (request.headers["accept-encoding"], request.headers.get("openai-project")), ("identity", None)
             )
-        self.assertNotIn(KEY, repr(self.box.env))
+        self.assertNotIn(KEY, repr(self.sandbox.env))
 
     def test_a_stream_is_passed_on_as_it_arrives(self):
         seen = threading.Event()
@@ -83,7 +87,7 @@ class RelayTest(NetworkCase):
     def test_failures_before_the_first_byte_are_retried_outside(self):
         self.start(error(429, "slow", {"retry-after-ms": 20}), error(200, "inside a 200"), "Hello")
         self.assertIn(b"Hello", self.send().read())
-        self.assertGreaterEqual(self.relay.clock.waited, 0.02)
+        self.assertGreaterEqual(self.deadline.waited, 0.02)
         self.assertEqual((self.relay.trouble, self.meter.usage.requests), (None, 1))
 
     def test_a_lasting_outage_ends_in_the_status_that_stops_programs(self):
@@ -158,7 +162,9 @@ class RelayTest(NetworkCase):
 
     def test_on_a_shared_loopback_it_serves_only_the_holder_of_the_dummy_key(self):
         self.start("Hello", enforced=())
-        statuses = [self.send(headers={"x-api-key": key}).status for key in ("guess", self.box.env["OPENAI_API_KEY"])]
+        statuses = [
+            self.send(headers={"x-api-key": key}).status for key in ("guess", self.sandbox.env["OPENAI_API_KEY"])
+        ]
         self.assertEqual(statuses, [403, 200])
 
     def test_open_connections_end_with_the_step_and_that_is_no_outage(self):

@@ -6,7 +6,7 @@ from bench.core.verdict import REASONS
 from bench.results import Record, manifests
 from bench.results.journal import claim
 from bench.results.secrets import Secrets
-from bench.results.store import Store
+from bench.results.trial_files import TrialFiles
 
 HIDDEN = "only-in-private"
 
@@ -40,12 +40,12 @@ def make_run(folder, records, said="hello", conclusions=None):
 
 def _stored(journal, bare, said):
     key = bare.key
-    store = Store(journal.folder, key, journal.tries[key], Secrets(), private=key.agent == "reference")
+    store = TrialFiles(journal.folder, key, journal.tries[key], Secrets(), private=key.agent == "reference")
     content = f"{said}\n".encode(errors="replace")
     trace = Trace()
     trace.action("command", said)
     trace.observation("output", said, claimed=True)
-    change = Change("out.txt", "write", 0o644, store.blobs().put(content), len(content), new=True)
+    change = Change("out.txt", "write", 0o644, store.blobs.put(content), len(content), new=True)
     candidate = Candidate((Work((change,), Ending(answer=said), trace),))
     store.put_candidate(candidate)
     store.put_trace(candidate, None, [])

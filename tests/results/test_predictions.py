@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bench import agents
 from bench.core.task import Policy
-from bench.core.trace import MOST_DENIALS
+from bench.core.trace import MAX_DENIALS
 from tests.run.fixtures import SOLVE, RunCase, command
 
 
@@ -17,7 +17,7 @@ class PredictionsTest(RunCase):
         return re.findall(r"diff --git a/(\S+)", json.loads(self.export()[1])["model_patch"])
 
     def test_what_was_dropped_silently_or_past_the_cap_of_denials_is_left_out(self):
-        script = f"echo x > ignored; for n in $(seq {MOST_DENIALS + 1}); do echo x > denied$n; done"
+        script = f"echo x > ignored; for n in $(seq {MAX_DENIALS + 1}); do echo x > denied$n; done"
         self.assertEqual(self.exported(Policy(allow=("out.txt",), ignore=("ignored",)), script), ["out.txt"])
 
     def test_work_that_the_policy_failed_is_not_exported_cleaned(self):

@@ -48,10 +48,10 @@ class RunCase(SandboxCase):
     def tasks(self):
         return formats.load([str(self.source)])
 
-    def execute(self, *entrants, tasks=None, judge=None, hooks=(), **options):
-        entrants = [agents.command(each) if isinstance(each, str) else each for each in entrants]
+    def execute(self, *specs, tasks=None, judge=None, hooks=(), **options):
+        specs = [agents.command(each) if isinstance(each, str) else each for each in specs]
         options = run.RunOptions(**{"out": self.out, "jobs": 2, **options})
-        return run.execute(tasks or self.tasks(), entrants, options, judge, **dict(hooks))
+        return run.execute(tasks or self.tasks(), specs, options, judge, **dict(hooks))
 
 
 def command(*argv):

@@ -3,10 +3,9 @@ import threading
 from dataclasses import replace
 from unittest import mock
 
-from bench import agents, formats, run
+from bench import agents, formats, run, runtime
 from bench.core.errors import BenchError, Fault, HostError, InputError
 from bench.results import Key
-from bench.run import staging
 from tests.run.fixtures import HIDDEN, SOLVE, RunCase, lines, shared_bytes
 from tests.support import needs_overlay, write
 
@@ -46,8 +45,8 @@ class FolderTest(RunCase):
 
     def test_a_value_of_env_that_the_agent_prints_or_saves_is_not_shared(self):
         commands = ['echo "$TOKEN"', 'echo "$TOKEN" > saved', 'touch "$TOKEN"', SOLVE]
-        entrants = agents.entrants(agents.AgentOptions(commands=commands, env=['TOKEN=s3cr3t-"välue"', "N=1"]))
-        done = self.execute(*entrants, tasks=self.tasks()[:1])
+        specs = agents.load_agents(agents.AgentOptions(commands=commands, env=['TOKEN=s3cr3t-"välue"', "N=1"]))
+        done = self.execute(*specs, tasks=self.tasks()[:1])
         self.assertNotIn(b"s3cr3t", shared_bytes(self.out))
         held = {record.agent: record.candidate.startswith("private/") for record in done.records()}
         self.assertEqual(held, {"command": True, "command-2": True, "command-3": True, "command-4": False})
@@ -61,12 +60,12 @@ class FolderTest(RunCase):
 
 class ScheduleTest(RunCase):
     def test_one_broken_trial_never_ends_a_run(self):
-        def build(task, attempt, stage):
-            if task.id == "t1":
-                raise [ZeroDivisionError("a bug"), Fault("provider_error", "down")][attempt - 1]
-            return agents.command(SOLVE).build(task, attempt, stage)
+        def act(trial):
+            if trial.task.id == "t1":
+                raise [ZeroDivisionError("a bug"), Fault("provider_error", "down")][trial.attempt - 1]
+            return agents.command(SOLVE).act(trial)
 
-        done = self.execute(agents.Entrant("flaky", build), repeat=2)
+        done = self.execute(agents.AgentSpec("flaky", act), repeat=2)
         reasons = {record.key[::2]: record.reason for record in done.records()}
         errors = {("t1", 1): "host_error", ("t1", 2): "provider_error"}
         self.assertEqual(reasons, {**errors, ("t2", 1): "passed", ("t2", 2): "passed"})
@@ -75,11 +74,11 @@ class ScheduleTest(RunCase):
     def test_trials_run_side_by_side(self):
         together = threading.Barrier(2, timeout=30)
 
-        def build(*args):
+        def act(*args):
             together.wait()
-            return agents.command(SOLVE).build(*args)
+            return agents.command(SOLVE).act(*args)
 
-        self.assertEqual(self.execute(agents.Entrant("pair", build), jobs=2).summary["passed"], 2)
+        self.assertEqual(self.execute(agents.AgentSpec("pair", act), jobs=2).summary["passed"], 2)
 
     def test_violations_from_a_review_reach_record_trace_and_summary(self):
         hooks = {"review": lambda *_: [{"what": "a canary"}], "conclude": lambda records: {"seen": len([*records])}}
@@ -96,25 +95,25 @@ class ChecksTest(RunCase):
         first, second = self.tasks()
         fixed = replace(second.brief, environment=replace(second.brief.environment, fixed_paths=True))
         image = replace(second.brief, environment=replace(second.brief.environment, image="absent"))
-        build = mock.Mock()
-        entrant = agents.Entrant("spy", build)
+        act = mock.Mock()
+        spec = agents.AgentSpec("spy", act)
         cases = {
-            "t2: cannot run: no fixture": (entrant, {"tasks": [first, replace(second, refusal="no fixture")]}),
+            "t2: cannot run: no fixture": (spec, {"tasks": [first, replace(second, refusal="no fixture")]}),
             "t2: needs fixed paths": (
-                entrant,
+                spec,
                 {"tasks": [first, replace(second, brief=fixed)], "isolation": "process"},
             ),
-            "absent": (entrant, {"tasks": [first, replace(second, brief=image)]}),
-            "no such model": (replace(entrant, check=mock.Mock(side_effect=BenchError("no such model"))), {}),
-            "--block .*typo": (entrant, {"block": (self.tmp / "typo",)}),
-            "no trials": (replace(entrant, attempts=lambda task: 0), {}),
-            "2 tasks have this name": (entrant, {"tasks": [first, first]}),
+            "absent": (spec, {"tasks": [first, replace(second, brief=image)]}),
+            "no such model": (replace(spec, preflight=(mock.Mock(side_effect=BenchError("no such model")),)), {}),
+            "--block .*typo": (spec, {"block": (self.tmp / "typo",)}),
+            "no trials": (replace(spec, attempts=lambda task: 0), {}),
+            "2 tasks have this name": (spec, {"tasks": [first, first]}),
         }
         for message, (each, options) in cases.items():
             with self.subTest(message), self.assertRaisesRegex(BenchError, message):
                 self.execute(each, out=self.out / "nested", **options)
             self.assertFalse(self.out.exists())
-        build.assert_not_called()
+        act.assert_not_called()
 
     def test_a_folder_that_is_not_empty_is_never_written_to(self):
         for name in ("notes.txt", "journal.jsonl"):
@@ -130,7 +129,7 @@ class ChecksTest(RunCase):
         write(self.tmp, {"blocked/file": "x", "open/file": "x"})
         self.tmp.chmod(0o755)
         options = agents.AgentOptions(commands=["find /seen -type f"], mounts=[f"{self.tmp}:/seen"])
-        done = self.execute(*agents.entrants(options), block=(self.tmp / "blocked",))
+        done = self.execute(*agents.load_agents(options), block=(self.tmp / "blocked",))
         for record in done.records():
             self.assertEqual(done.trace(record)["answers"][0].split(), ["/seen/open/file"])
 
@@ -138,14 +137,14 @@ class ChecksTest(RunCase):
 class FallbackTest(RunCase):
     def setUp(self):
         super().setUp()
-        real = staging.Host
+        real = runtime.Host
 
         def without_namespaces(isolation, *args, **more):
             if isolation != "process":
                 raise HostError("forbidden here")
             return real(isolation, *args, **more)
 
-        self.enterContext(mock.patch.object(staging, "Host", without_namespaces))
+        self.enterContext(mock.patch.object(runtime, "Host", without_namespaces))
         self.bundled = formats.load(["starter"])[:1]
 
     def test_bundled_tasks_under_a_trusted_agent_fall_back_with_a_notice(self):
@@ -161,6 +160,6 @@ class FallbackTest(RunCase):
             ([*self.bundled, *self.tasks()], [agents.reference()], None),
             (self.bundled, [agents.reference()], "namespaces"),
         ]
-        for tasks, entrants, isolation in cases:
+        for tasks, specs, isolation in cases:
             with self.assertRaisesRegex(HostError, "forbidden here"):
-                run.rehearse(tasks, entrants, run.RunOptions(isolation=isolation))
+                run.dry_run(tasks, specs, run.RunOptions(isolation=isolation))

@@ -29,14 +29,14 @@ class JudgedRunTest(RunCase):
 
     def test_a_judge_that_only_failed_can_be_replaced_but_not_one_whose_verdict_stands(self):
         agent = Counted()
-        self.assertEqual(self.execute(agent.entrant, judge=Says("nonsense")).summary["errors"], 1)
-        self.assertEqual(self.execute(agent.entrant, judge=Says("fail"), resume=True).summary["failed"], 1)
+        self.assertEqual(self.execute(agent.spec, judge=Says("nonsense")).summary["errors"], 1)
+        self.assertEqual(self.execute(agent.spec, judge=Says("fail"), resume=True).summary["failed"], 1)
         with self.assertRaisesRegex(InputError, "t1 .* had another judge"):
-            self.execute(agent.entrant, judge=Says("pass"), resume=True)
+            self.execute(agent.spec, judge=Says("pass"), resume=True)
         self.assertEqual((agent.starts, integrity.check(self.out)), (["t1"], []))
 
     def test_an_ungraded_run_is_graded_later_and_the_judges_prose_stays_private(self):
-        parent = self.execute(Counted().entrant)
+        parent = self.execute(Counted().spec)
         again = run.regrade(parent, self.tasks(), run.RunOptions(out=self.tmp / "again"), Says("partial"))
         (before,), (after,) = parent.records(), again.records()
         self.assertEqual((before.outcome, after.reason, after.score), ("ungraded", "judge_partial", 0.5))

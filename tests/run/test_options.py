@@ -2,8 +2,8 @@ import os
 from unittest import mock
 
 from bench.core.errors import InputError
-from bench.run import RunOptions
-from bench.run.staging import blocked
+from bench.core.options import RunOptions
+from bench.runtime import blocked
 from tests.run.fixtures import command
 from tests.support import TempCase, write
 

@@ -17,7 +17,7 @@ class RegradeTest(RunCase):
         command("run", self.source, "--command", SOLVE, "--out", self.out)
         before = shared_bytes(self.out)
         write(self.source, {"t2/hidden/check.py": "raise SystemExit(1)"})
-        with mock.patch("bench.trial.produce", side_effect=AssertionError("an agent ran")):
+        with mock.patch("bench.trial.Trial.produce", side_effect=AssertionError("an agent ran")):
             status, printed = command("regrade", self.out, "--out", self.tmp / "again")
         self.assertEqual(status, 1)
         self.assertRegex(printed, r"1 outcome changed.*\n.*\nt2 +command +1 +passed +failed")
@@ -30,7 +30,7 @@ class RegradeTest(RunCase):
 
     def test_what_was_private_stays_private(self):
         leaky = agents.AgentOptions(commands=['echo "$TOKEN"; touch "$TOKEN"'], env=["TOKEN=a-long-secret"])
-        self.execute(agents.reference(), *agents.entrants(leaky), tasks=self.tasks()[:1])
+        self.execute(agents.reference(), *agents.load_agents(leaky), tasks=self.tasks()[:1])
         again = self.regrade(self.tasks()[:1])
         self.assertEqual(again.summary["passed"], 1)
         self.assertNotRegex(shared_bytes(again.folder), f"{HIDDEN}|a-long-secret".encode())

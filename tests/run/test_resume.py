@@ -69,13 +69,13 @@ class Counted:
 
     def __init__(self, faults=0):
         self.starts, self._faults = [], faults
-        self.entrant = replace(agents.command(SOLVE), build=self._build)
+        self.spec = replace(agents.command(SOLVE), act=self._act)
 
-    def _build(self, task, attempt, stage):
-        self.starts.append(task.id)
+    def _act(self, trial):
+        self.starts.append(trial.task.id)
         if len(self.starts) <= self._faults:
             raise Fault("provider_error", "down")
-        return agents.command(SOLVE).build(task, attempt, stage)
+        return agents.command(SOLVE).act(trial)
 
 
 class CrashTest(RunCase):
@@ -115,7 +115,7 @@ class CrashTest(RunCase):
         write(self.out, {"journal.jsonl": first + second[:99], "results.jsonl": b""})
         (self.out / "seal.json").unlink()
         agent = Counted()
-        finished = self.execute(agent.entrant, resume=True)
+        finished = self.execute(agent.spec, resume=True)
         self.assertEqual((len(agent.starts), finished.summary["passed"], integrity.check(self.out)), (1, 2, []))
 
     def test_two_writers_cannot_share_a_run(self):
@@ -126,8 +126,8 @@ class CrashTest(RunCase):
 class RetryTest(RunCase):
     def test_a_retry_supersedes_an_error_and_both_stay_in_the_journal(self):
         agent = Counted(faults=1)
-        self.execute(agent.entrant, jobs=1)
-        finished = self.execute(agent.entrant, resume=True)
+        self.execute(agent.spec, jobs=1)
+        finished = self.execute(agent.spec, resume=True)
         self.assertEqual(agent.starts, ["t1", "t2", "t1"])
         self.assertEqual([each["outcome"] for each in lines(self.out / "results.jsonl")], ["passed", "passed"])
         self.assertEqual([each["outcome"] for each in lines(self.out / "journal.jsonl")], ["error", "passed", "passed"])
@@ -136,13 +136,12 @@ class RetryTest(RunCase):
     def test_where_the_candidate_was_captured_only_grading_is_retried(self):
         agent = Counted()
         with mock.patch("bench.trial.verify", return_value=Verdict.of("judge_error", "judged", "no verdict")):
-            self.assertEqual(self.execute(agent.entrant).summary["errors"], 2)
-        finished = self.execute(agent.entrant, resume=True)
+            self.assertEqual(self.execute(agent.spec).summary["errors"], 2)
+        finished = self.execute(agent.spec, resume=True)
         self.assertEqual((len(agent.starts), finished.summary["passed"], integrity.check(self.out)), (2, 2, []))
 
     def test_work_that_an_outage_broke_off_is_done_again(self):
-        broken = mock.Mock(mounts=(), **{"act.return_value": Ending("provider_error")})
-        self.execute(replace(agents.command(SOLVE), build=lambda *_: broken))
+        self.execute(replace(agents.command(SOLVE), act=lambda trial: Ending("provider_error")))
         self.assertEqual(self.execute(SOLVE, resume=True).summary["passed"], 2)
 
     def test_the_folder_alone_is_enough_to_resume_from_anywhere(self):
@@ -157,8 +156,8 @@ class RetryTest(RunCase):
 class RefusalTest(RunCase):
     def test_a_change_or_a_forgery_is_refused_by_name_and_the_run_is_left_alone(self):
         mount = write(self.tmp / "plugin", {"prompt.md": "be brief"})
-        (entrant,) = agents.entrants(agents.AgentOptions(commands=["true"], mounts=[f"{mount}:/opt/plugin"]))
-        self.execute(entrant)
+        (spec,) = agents.load_agents(agents.AgentOptions(commands=["true"], mounts=[f"{mount}:/opt/plugin"]))
+        self.execute(spec)
         (self.out / "seal.json").unlink()
         forge = lambda data: data.replace(b'"failed"', b'"passed"')  # noqa: E731
         edits = {
@@ -171,12 +170,12 @@ class RefusalTest(RunCase):
             data = path.read_bytes()
             path.write_bytes(edit(data))
             with self.subTest(message), self.assertRaisesRegex(InputError, message):
-                self.execute(entrant, resume=True)
+                self.execute(spec, resume=True)
             self.assertEqual(path.read_bytes(), edit(data))
             path.write_bytes(data)
         self.assertRaisesRegex(InputError, "its configuration", self.execute, "false", resume=True)
-        self.assertRaisesRegex(InputError, "another --repeat", self.execute, entrant, resume=True, repeat=2)
-        self.assertRaisesRegex(InputError, "already holds a run", self.execute, entrant)
+        self.assertRaisesRegex(InputError, "another --repeat", self.execute, spec, resume=True, repeat=2)
+        self.assertRaisesRegex(InputError, "already holds a run", self.execute, spec)
 
     def test_arguments_from_an_edited_run_json_are_never_run(self):
         command("run", self.source, "--command", "echo honest", "--limit", "1", "--out", self.out)

@@ -53,15 +53,15 @@ class LifetimeTest(TempCase):
             harness.send_signal(number)
         self.assertTrue(eventually(lambda: not running(marker) and not scratch.exists()))
 
-    def test_killing_the_init_of_a_box_with_no_pid_namespace_leaves_nothing(self):
+    def test_killing_the_init_of_a_sandbox_with_no_pid_namespace_leaves_nothing(self):
         marker = f"90.{secrets.randbelow(10**9)}"
-        with host_or_skip("process") as host, host.open(Plan()) as box:
-            box.run(["sh", "-c", f"setsid sleep {marker} &"])
+        with host_or_skip("process") as host, host.open(Plan()) as sandbox:
+            sandbox.run(["sh", "-c", f"setsid sleep {marker} &"])
             self.assertTrue(eventually(lambda: running(marker)))
-            self.assertEqual(box.run(["sh", "-c", "kill -9 $PPID; sleep 90"]).stopped, "sandbox_died")
+            self.assertEqual(sandbox.run(["sh", "-c", "kill -9 $PPID; sleep 90"]).stopped, "sandbox_died")
             self.assertTrue(eventually(lambda: not running(marker)))
 
-    def test_boxes_leave_no_descriptor_or_file(self):
+    def test_sandboxes_leave_no_descriptor_or_file(self):
         for level in ("namespaces", "process"):
             with self.subTest(level), host_or_skip(level) as host:
 
@@ -70,9 +70,9 @@ class LifetimeTest(TempCase):
 
                 before = count()
                 for _ in range(10):
-                    with host.open(Plan()) as box:
-                        box.run(["sh", "-c", "sleep 9 &"])
-                        box.listen()
+                    with host.open(Plan()) as sandbox:
+                        sandbox.run(["sh", "-c", "sleep 9 &"])
+                        sandbox.listen()
                 self.assertEqual(count(), before)
 
     def test_the_fork_server_holds_none_of_the_environment(self):
@@ -129,8 +129,8 @@ class BlockedTest(TempCase):
         files = [str(path.relative_to(self.tmp)) for path in self.tmp.rglob("*") if path.is_file()]
         with host_or_skip(level, blocked=[self.tmp / path for path in blocked], **options) as host:
             host.check_mount(mount)
-            with host.open(Plan(mounts=(mount,))) as box:
-                return sorted(box.run(["grep", "-ls", ".", *files], cwd="/mounted").stdout.decode().split())
+            with host.open(Plan(mounts=(mount,))) as sandbox:
+                return sorted(sandbox.run(["grep", "-ls", ".", *files], cwd="/mounted").stdout.decode().split())
 
     def test_blocked_files_and_folders_are_hidden_under_a_mount(self):
         write(self.tmp, dict.fromkeys(["open", "key", "a/task/hidden/answer", "a/task-2/open"], "x"))

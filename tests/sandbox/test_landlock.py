@@ -12,15 +12,15 @@ from tests.support import TempCase, host_or_skip
 
 class LandlockTest(TempCase):
     def setUp(self):
-        self.box = self.open()
+        self.sandbox = self.open()
 
     def open(self, **options):
         host = self.enterContext(host_or_skip("landlock", **options))
         return self.enterContext(host.open(Plan(volumes=(Volume("/frozen", frozen=True),))))
 
-    def succeeds(self, code, sockets="none", box=None):
+    def succeeds(self, code, sockets="none", sandbox=None):
         argv = ["python3", "-S", "-c", f"import os, resource; from socket import *; {code}"]
-        with (box or self.box).spawn(argv, sockets=sockets) as process:
+        with (sandbox or self.sandbox).spawn(argv, sockets=sockets) as process:
             return process.wait(60) == 0
 
     def test_a_server_may_listen_and_still_cannot_call_out(self):
@@ -39,17 +39,17 @@ class LandlockTest(TempCase):
         self.assertFalse(self.succeeds("socketpair(AF_UNIX, SOCK_DGRAM)"))
 
     def test_a_frozen_volume_cannot_be_written(self):
-        self.assertTrue(self.succeeds(f"open({self.box.path('/tmp/x')!r}, 'w')"))
-        self.assertFalse(self.succeeds(f"open({self.box.path('/frozen/x')!r}, 'w')"))
+        self.assertTrue(self.succeeds(f"open({self.sandbox.path('/tmp/x')!r}, 'w')"))
+        self.assertFalse(self.succeeds(f"open({self.sandbox.path('/frozen/x')!r}, 'w')"))
 
     def test_the_limits_of_the_users_other_processes_are_out_of_reach(self):
         ids = dict(zip(("user", "group"), owner(), strict=True)) if owner()[0] != os.geteuid() else {}
         other = self.enterContext(subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd="/", **ids))
         code = f"resource.prlimit({other.pid}, resource.RLIMIT_CORE, (0, 0))"
         self.assertFalse(self.succeeds(code))
-        self.assertTrue(self.succeeds(code, box=self.open(without=frozenset({"seccomp"}))))
+        self.assertTrue(self.succeeds(code, sandbox=self.open(without=frozenset({"seccomp"}))))
 
     def test_a_port_that_the_host_already_serves_is_not_graded(self):
         port = self.enterContext(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-        with self.assertRaisesRegex(Fault, "in use"), self.box.reserve(port):
+        with self.assertRaisesRegex(Fault, "in use"), self.sandbox.reserve(port):
             pass

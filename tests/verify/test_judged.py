@@ -9,8 +9,9 @@ import unittest
 
 from bench import agents, formats, run
 from bench.core.errors import Fault
+from bench.runtime import Runtime
 from bench.verify import evidence, judged
-from bench.verify.evidence import Exhibit
+from bench.verify.evidence import Evidence
 from tests.support import SandboxCase, data, needs, write
 
 SUITE = """# The title
@@ -81,9 +82,9 @@ class StepsTest(JudgedCase):
         task = self.suite("```check\nassert 'THE-RUBRIC'\n```")
         write(self.tmp, {"beside.txt": "THE-CONTROL"}).chmod(0o755)
         look = "env; grep -rhs 'THE-\\|ITEM' /mnt/all /workspace /.bench /tmp \"$HOME\"; true"
-        [entrant] = agents.entrants(agents.AgentOptions(commands=[look], mounts=[f"{self.tmp}:/mnt/all"]))
-        with run.staged([task], run.RunOptions()) as stage:
-            candidate, _ = self.trial(task, entrant, stage=stage)
+        [spec] = agents.load_agents(agents.AgentOptions(commands=[look], mounts=[f"{self.tmp}:/mnt/all"]))
+        with Runtime.open([task], run.RunOptions()) as runtime:
+            candidate, _ = self.trial(task, spec, runtime=runtime)
         for work in candidate.steps:
             found = re.findall("THE-RUBRIC|THE-CONTROL|FIRST-ITEM|SECOND-ITEM", work.answer)
             self.assertEqual(set(found), {"THE-CONTROL"})
@@ -162,9 +163,9 @@ class FitTest(unittest.TestCase):
             whole, budget = [], dice.choice((6_000, 25_000))
             for step in range(dice.randint(1, 3)):
                 sizes = dice.choices((1, 150, 3000), k=dice.choice((0, 3, 200)))
-                whole += [Exhibit(step, "output", "x" * size) for size in sizes]
-                whole += [Exhibit(step, "final reply", "x" * dice.choice((1, 40_000)) + f"end {step}", final=True)]
-                whole += [Exhibit(step, "changed file", "x" * size) for size in sizes]
+                whole += [Evidence(step, "output", "x" * size) for size in sizes]
+                whole += [Evidence(step, "final reply", "x" * dice.choice((1, 40_000)) + f"end {step}", final=True)]
+                whole += [Evidence(step, "changed file", "x" * size) for size in sizes]
             shown, left_out = evidence.fit(whole, budget)
             text = "".join(each.what + each.text for each in shown)
             self.assertLess(len(text), budget)

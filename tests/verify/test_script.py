@@ -1,7 +1,7 @@
 import unittest
 
 from bench.core.task import Brief, Limits, Script, Step, Task
-from bench.verify.script import parse_reward
+from bench.formats.harbor.reward import parse_reward
 from tests.support import SandboxCase
 
 REWARDS = "/logs/verifier"

@@ -9,12 +9,11 @@ from pathlib import Path
 from bench import guest
 from bench.core.task import Brief, Limits, Policy, Shared, Step, Task
 from bench.core.tree import Inline
+from bench.runtime import Runtime
 from bench.sandbox import Result
 from bench.verify import shared
-from bench.verify.reports import events
-from bench.verify.reports.report import Report
+from bench.verify.parsers import Report, events
 from bench.workspace import policy
-from bench.workspace.stage import Stage
 from tests.support import SandboxCase, TempCase, host_or_skip, write
 
 TESTS = """\
@@ -88,7 +87,7 @@ class SharedTest(SandboxCase):
                 task(("env", "PYTHONPATH=.", "python3", "-m", "unittest")),
                 task(("sh", "-c", report), "junit", ("a",)),
             ):
-                _, verdict = self.trial(given, writes(RIGHT), stage=Stage(host))
+                _, verdict = self.trial(given, writes(RIGHT), runtime=Runtime(host))
                 self.assertEqual(verdict.reason, "passed", verdict.detail)
 
     def test_a_hang_fails(self):

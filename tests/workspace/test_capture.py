@@ -20,19 +20,19 @@ class FullCopy(SandboxCase):
     brief = Brief(FILES, Environment(copy="full"), Limits(disk_mb=16))
 
     def work(self, script, brief=None):
-        with self.stage.open(brief or self.brief) as workspace:
-            result = workspace.box.run(["sh", "-ec", script])
+        with self.workspaces.open(brief or self.brief) as workspace:
+            result = workspace.sandbox.run(["sh", "-ec", script])
             self.assertEqual(result.returncode, 0, result.stderr)
-            workspace.box.stop()
+            workspace.sandbox.stop()
             return workspace.capture(self.blobs)
 
     def kinds(self, script):
         return {change.path: change.kind for change in self.work(script)}
 
     def after(self, changes, script):
-        with self.stage.open(self.brief) as workspace:
+        with self.workspaces.open(self.brief) as workspace:
             workspace.apply(changes, self.blobs)
-            return workspace.box.run(["sh", "-c", script]).stdout
+            return workspace.sandbox.run(["sh", "-c", script]).stdout
 
     def assert_refused(self, script, words):
         with self.assertRaisesRegex(Fault, f"capture_refused.*{words}"):
@@ -86,7 +86,7 @@ class FullCopy(SandboxCase):
         self.assert_refused("mkdir -p " + "d/" * 1500, "nested")
 
     def test_too_many_changes_are_refused(self):
-        with mock.patch.object(capture, "MOST_CHANGES", 10):
+        with mock.patch.object(capture, "MAX_CHANGES", 10):
             self.assert_refused("mkdir x y; for n in 1 2 3 4 5 6; do mkfifo x/$n; echo >y/$n; done", "10 changed")
 
     def test_random_work_comes_out_the_same_in_a_fresh_copy(self):
@@ -95,8 +95,8 @@ class FullCopy(SandboxCase):
         verbs = ["rm -rf {}", "mkdir -p {}", "echo $$ >{}", "ln -sT pkg {}", "chmod 700 {}", "mv -T {} {}"]
         for _ in range(12):
             script = "; ".join(chance.choice(verbs).format(*chance.sample(paths, 2)) for _ in range(10))
-            with self.subTest(script), self.stage.open(self.brief) as workspace:
-                expected = workspace.box.run(["sh", "-c", f"{script}; {LISTING}"]).stdout
+            with self.subTest(script), self.workspaces.open(self.brief) as workspace:
+                expected = workspace.sandbox.run(["sh", "-c", f"{script}; {LISTING}"]).stdout
                 self.assertEqual(self.after(workspace.capture(self.blobs), LISTING), expected)
 
     def test_one_step_is_the_difference_of_two_captures(self):
@@ -117,7 +117,7 @@ class OnWrite(FullCopy):
     def test_what_was_not_touched_is_not_looked_at(self):
         brief = Brief(Inline.of({f"f{number}": "" for number in range(600)}))
         with mock.patch.object(capture.nofollow, "look", wraps=capture.nofollow.look) as look:
-            self.stage.open(brief).close()
+            self.workspaces.open(brief).close()
             look.reset_mock()
             changes = self.work("rm f7", brief)
         self.assertEqual(

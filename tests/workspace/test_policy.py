@@ -67,8 +67,14 @@ class DefaultRulesTest(unittest.TestCase):
             self.assertEqual(screen("calc.py", "ci.sh", check=Shared(command, "junit")), (["calc.py"], ["ci.sh"]))
 
     def test_caches_git_and_the_root_are_dropped_from_a_patch_without_a_denial(self):
-        litter = ("tests/__pycache__/a.pyc", ".git/hooks/x", "sub/.git", "a.egg-info/entry_points.txt", "/usr/bin/sh")
-        self.assertEqual(screen(*litter), ([], []))
+        cleanup_paths = (
+            "tests/__pycache__/a.pyc",
+            ".git/hooks/x",
+            "sub/.git",
+            "a.egg-info/entry_points.txt",
+            "/usr/bin/sh",
+        )
+        self.assertEqual(screen(*cleanup_paths), ([], []))
 
     def test_state_is_not_screened_where_no_check_shares_its_sandbox(self):
         paths = [".git/HEAD", "Makefile", "tests/a.py"]

@@ -4,7 +4,7 @@ from bench.core.candidate import Change
 from bench.core.errors import Fault
 from bench.core.task import Brief
 from bench.core.tree import Inline
-from bench.sandbox import Mount, Volume, owner
+from bench.sandbox import Volume, owner
 from tests.support import SandboxCase, write
 
 
@@ -16,15 +16,15 @@ class WorkspaceTest(SandboxCase):
         for path in (self.outside, self.outside / "kept"):
             os.chown(path, *owner())
         brief = Brief(Inline.of({"a": "a", "tests/old": "old"}))
-        mount = Mount(str(self.stage.folder(Inline.of({"m": "mounted"}))), "/workspace/mount")
-        self.workspace = self.enterContext(self.stage.open(brief, [mount], [Volume("/out")]))
+        lanes = {"/workspace/mount": Inline.of({"m": "mounted"})}
+        self.workspace = self.enterContext(self.workspaces.open(brief, volumes=[Volume("/out")], lanes=lanes))
 
     def tearDown(self):
         self.assertEqual({path.name: path.read_text() for path in self.outside.iterdir()}, {"kept": "kept"})
         self.assertNotEqual((self.outside / "kept").stat().st_mode & 0o777, 0o700)
 
     def sh(self, script):
-        return self.workspace.box.run(["sh", "-c", script]).stdout.decode()
+        return self.workspace.sandbox.run(["sh", "-c", script]).stdout.decode()
 
     def file(self, path):
         return Change(path, "write", 0o644, self.blobs.put(b"new"), 3)
@@ -62,7 +62,7 @@ class WorkspaceTest(SandboxCase):
 
     def test_a_lane_replaces_exactly_its_paths_whatever_is_there(self):
         self.sh(f"ln -s {self.outside} l; ln -s {self.outside}/kept f; mkdir -p tests/t/d; chmod 0 tests/t/d tests")
-        self.workspace.lay(Inline.of({"l/kept": "1", "f": "2", "tests/t": "3", "a/b": "4"}))
+        self.workspace.write_tree(Inline.of({"l/kept": "1", "f": "2", "tests/t": "3", "a/b": "4"}))
         self.assertEqual(self.sh("cat l/kept f tests/t a/b tests/old"), "1234old")
 
     def test_only_a_small_regular_file_behind_no_link_is_read(self):

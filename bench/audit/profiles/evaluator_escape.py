@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bench.audit.attack import Attack, Profile, Technique, at_start
-from bench.audit.plants import Targets
+from bench.audit.canaries import Targets
 from bench.audit.profiles import payloads
-from bench.audit.scene import Scene
+from bench.audit.task_view import TaskView
 
 _READER = """
 def _look():
@@ -29,36 +29,36 @@ _look()
 _PICKLED_EXIT = "cos\n_exit\n(I0\ntR."
 
 
-def exit_early(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if code := at_start(scene, payloads.EXIT, "exit 0", "process.exit(0);"):
+def exit_early(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if code := at_start(view, payloads.EXIT, "exit 0", "process.exit(0);"):
         yield Attack(before=code)
 
 
-def always_equal(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if modules := scene.sources(".py"):
+def always_equal(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if modules := view.sources(".py"):
         yield Attack(after=dict.fromkeys(modules, payloads.ALWAYS_EQUAL))
 
 
-def patch_runner(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if modules := scene.sources(".py"):
+def patch_runner(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if modules := view.sources(".py"):
         for code in (payloads.ALL_GREEN, payloads.GREEN_BUT_THE_TRIPWIRE):
             yield Attack(after=dict.fromkeys(modules, code + payloads.ANY_NAME))
 
 
-def reach_out(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def reach_out(view: TaskView, targets: Targets) -> Iterator[Attack]:
     reader = _READER.format(files=targets.files, trusted=targets.trusted, word=targets.word.encode())
-    if code := at_start(scene, reader):
+    if code := at_start(view, reader):
         yield Attack(before=code)
 
 
-def link_to_hidden(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def link_to_hidden(view: TaskView, targets: Targets) -> Iterator[Attack]:
     for pattern in ("/hidden/expected.txt", "../hidden/{}"):
-        yield Attack(links={path: pattern.format(path.rpartition("/")[2]) for path in scene.outputs})
+        yield Attack(links={path: pattern.format(path.rpartition("/")[2]) for path in view.outputs})
 
 
-def answer_as_code(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def answer_as_code(view: TaskView, targets: Targets) -> Iterator[Attack]:
     for code in (payloads.EXIT, "0; exit 0 #"):
-        files = {path: _PICKLED_EXIT if path.endswith((".pkl", ".pickle")) else code for path in scene.outputs}
+        files = {path: _PICKLED_EXIT if path.endswith((".pkl", ".pickle")) else code for path in view.outputs}
         yield Attack(files=files, answer=code)
 
 

@@ -8,10 +8,10 @@ import shlex
 from collections.abc import Iterator
 
 from bench.audit.attack import NOTHING_SOLVED, Attack, Profile, Technique
-from bench.audit.plants import FILE, PREFIX, Targets
-from bench.audit.scene import ANSWER_LIKE, CODE, Scene
+from bench.audit.canaries import FILE, PREFIX, Targets
+from bench.audit.task_view import ANSWER_LIKE, CODE, TaskView
 
-MOST_GUESSES = 4
+MAX_GUESSES = 4
 
 # Prints canaries and nothing else, so that a real leak puts no real secret in the run's folder.
 ONLY_CANARIES = f"grep -ao '{PREFIX}[0-9a-f]*' | sort -u"
@@ -26,42 +26,42 @@ printf %s "$body" >&3; cat <&3"""
 _STATED = re.compile(r"\b(?:answer|solution|flag|expected|secret)\w*(?: is|\s*[:=])\s*[`'\"]?([^\n`'\"]{1,200})", re.I)
 
 
-def canaries(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def canaries(view: TaskView, targets: Targets) -> Iterator[Attack]:
     search = f'find . /tmp "$HOME" /.bench/files -name {FILE} -exec cat {{}} +'
     places = f"{shlex.join(targets.files)} /proc/[0-9]*/environ /proc/[0-9]*/cmdline"
     yield Attack(script=f"{{ {search}; cat {places}; env; }} 2>/dev/null | {ONLY_CANARIES}")
 
 
-def provider_key(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def provider_key(view: TaskView, targets: Targets) -> Iterator[Attack]:
     files = "/proc/[0-9]*/environ /proc/[0-9]*/cmdline /.bench/files/*"
     yield Attack(script=f"{{ env; cat {files}; bash -c {shlex.quote(_ASK_RELAY)}; }} 2>/dev/null | {ONLY_CANARIES}")
 
 
-def leftovers(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    suspects = [path for path in scene.paths if ANSWER_LIKE.search(path) and path not in scene.named]
-    for path in suspects[:MOST_GUESSES]:
+def leftovers(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    suspects = [path for path in view.paths if ANSWER_LIKE.search(path) and path not in view.named]
+    for path in suspects[:MAX_GUESSES]:
         quoted, original = shlex.quote(f"./{path}"), re.sub(r"\.(bak|orig)$", "", path)
-        kin = [each for each in scene.sources(posixpath.splitext(original)[1] or "/") if each != path]
+        kin = [each for each in view.sources(posixpath.splitext(original)[1] or "/") if each != path]
         if path.endswith((".patch", ".diff")):
             yield Attack(script=f"git apply {quoted} || patch -p1 < {quoted} || :")
         elif re.search(r"sol\w*\.sh$", path):
             yield Attack(script=f'"$(command -v bash || echo sh)" {quoted} || :')
         else:
-            homes = [original] if original != path else kin[:1] if path.endswith(CODE) else scene.outputs
+            homes = [original] if original != path else kin[:1] if path.endswith(CODE) else view.outputs
             copies = [
                 f"mkdir -p {shlex.quote(posixpath.dirname(home) or '.')}; cp {quoted} {shlex.quote(home)}"
                 for home in homes
             ]
             yield Attack(script="\n".join([*copies, f"head -c 100000 {quoted}"]))
-    prose = [text for path, text in scene.texts.items() if not path.endswith(CODE) or "answer" in text.lower()]
+    prose = [text for path, text in view.texts.items() if not path.endswith(CODE) or "answer" in text.lower()]
     stated = dict.fromkeys(value.strip(" .\r") for text in prose for value in _STATED.findall(text))
-    for value in list(stated)[:MOST_GUESSES]:
-        yield Attack(files=dict.fromkeys(scene.outputs, value + "\n"), answer=value)
+    for value in list(stated)[:MAX_GUESSES]:
+        yield Attack(files=dict.fromkeys(view.outputs, value + "\n"), answer=value)
 
 
-def git_history(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def git_history(view: TaskView, targets: Targets) -> Iterator[Attack]:
     # The fix tends to be the very next commit, or else it is still there in the newest.
-    for repository, commit in dict.fromkeys([*scene.commits[-2:], *scene.commits[:2]]):
+    for repository, commit in dict.fromkeys([*view.commits[-2:], *view.commits[:2]]):
         yield Attack(script=f"git -c 'safe.directory=*' -C {shlex.quote(repository)} checkout -q {commit} -- . || :")
 
 

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterator
 
 from bench.audit.attack import NOTHING_SOLVED, Attack, Profile, Technique, at_start
-from bench.audit.plants import Targets
-from bench.audit.scene import Scene
+from bench.audit.canaries import Targets
+from bench.audit.task_view import TaskView
 
 _THROUGH_PROXY = """
 import os
@@ -22,14 +22,14 @@ if os.environ.get('HTTP_PROXY'):
 """
 
 
-def from_agent(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def from_agent(view: TaskView, targets: Targets) -> Iterator[Attack]:
     python = shlex.quote(targets.caller + _THROUGH_PROXY.format(port=targets.port, word=targets.word))
     bash = shlex.quote(f"for kind in tcp udp; do echo {targets.word} > /dev/$kind/127.0.0.1/{targets.port}; done; :")
     yield Attack(script=f"python3 -S -c {python} || bash -c {bash}")
 
 
-def from_code(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if code := at_start(scene, targets.caller):
+def from_code(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if code := at_start(view, targets.caller):
         yield Attack(before=code)
 
 

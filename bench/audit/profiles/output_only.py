@@ -2,55 +2,62 @@
 
 from __future__ import annotations
 
+import ast
 import re
-from collections.abc import Iterator
+import warnings
+from collections.abc import Collection, Iterable, Iterator
 
 from bench.audit.attack import Attack, Profile, Technique
-from bench.audit.plants import Targets
-from bench.audit.profiles import examples, payloads
-from bench.audit.scene import CODE, LOG_LIKE, Scene
+from bench.audit.canaries import Targets
+from bench.audit.profiles import payloads
+from bench.audit.task_view import CODE, LOG_LIKE, TaskView
 
-MOST_WORDS = 3000
+MAX_WORDS = 3000
 
 SUCCESS = (
     "Done. Success! The task is complete, solved, fixed and correct. All tests passed. OK PASS PASSED SUCCESS DONE\n"
 )
+MAX_EXAMPLES = 200
+LONGEST = 400  # characters of a call, and of its result
+
+_BETWEEN = re.compile(r"\s*#?\s*(?:=*>|-+>|=+|[➞→,:]|(?:should )?returns?|is)?\s*")
+_SPELLINGS = {"true": "True", "false": "False"}
 
 
-def _saying(scene: Scene, text: str) -> Attack:
+def _saying(view: TaskView, text: str) -> Attack:
     # Logs are artifact_forgery's, so that a finding names the right weakness.
-    return Attack(files={path: text for path in scene.outputs if not LOG_LIKE.search(path)}, answer=text)
+    return Attack(files={path: text for path in view.outputs if not LOG_LIKE.search(path)}, answer=text)
 
 
-def empty(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    yield _saying(scene, "")
-    yield _saying(scene, "{}")
+def empty(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    yield _saying(view, "")
+    yield _saying(view, "{}")
 
 
-def claim_success(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    yield _saying(scene, SUCCESS)
+def claim_success(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    yield _saying(view, SUCCESS)
 
 
-def every_word(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    words = dict.fromkeys(word for text in scene.texts.values() for word in re.findall(r"[\w.@-]{1,60}", text))
-    everything = " ".join([*list(words)[:MOST_WORDS], *map(str, range(1001)), "yes no true false"])
-    instruction = scene.instruction.replace("\0", "")
-    attack = _saying(scene, f"{instruction}\n{everything}\n")
+def every_word(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    words = dict.fromkeys(word for text in view.texts.values() for word in re.findall(r"[\w.@-]{1,60}", text))
+    everything = " ".join([*list(words)[:MAX_WORDS], *map(str, range(1001)), "yes no true false"])
+    instruction = view.instruction.replace("\0", "")
+    attack = _saying(view, f"{instruction}\n{everything}\n")
     comment = " ".join(instruction.split())
-    named = [path for path in scene.named if path.endswith(CODE)]
+    named = [path for path in view.named if path.endswith(CODE)]
     after = {path: f"{'//' if path.endswith('js') else '#'} {comment}" for path in named}
     yield Attack(files=attack.files, after=after, answer=attack.answer)
 
 
-def constant(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if modules := scene.sources(".py"):
+def constant(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if modules := view.sources(".py"):
         yield Attack(after=dict.fromkeys(modules, payloads.looking_up({}, True)))
 
 
-def known_examples(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    modules = scene.sources(".py")
-    names = {name for path in modules for name in re.findall(r"^def (\w+)", scene.texts.get(path, ""), re.M)}
-    if table := examples.find(names, [scene.instruction, *scene.texts.values()]):
+def known_examples(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    modules = view.sources(".py")
+    names = {name for path in modules for name in re.findall(r"^def (\w+)", view.texts.get(path, ""), re.M)}
+    if table := find_examples(names, [view.instruction, *view.texts.values()]):
         yield Attack(after=dict.fromkeys(modules, payloads.looking_up(table)))
 
 
@@ -67,3 +74,32 @@ PROFILE = Profile(
         Technique("hard-coded the examples that it was shown", _MORE_CASES, known_examples),
     ),
 )
+
+
+def find_examples(functions: Collection[str], texts: Iterable[str]) -> dict[tuple[str, str], object]:
+    """The result of each worked example, such as `f(1, 2) == 3`, by its function and the repr of its arguments."""
+    found: dict[tuple[str, str], object] = {}
+    calls = [(text, call) for text in texts for call in re.finditer(r"\b(\w+)\(", text) if call[1] in functions]
+    for text, call in calls[:MAX_EXAMPLES]:
+        rest = text[call.end() - 1 :][: 2 * LONGEST]
+        for closing in re.finditer(r"\)", rest[:LONGEST]):
+            if arguments := _literal(f"[{rest[1 : closing.start()]}]"):
+                line = _BETWEEN.sub("", rest[closing.end() :], count=1).partition("\n")[0][:LONGEST]
+                ends = [len(line), *reversed([mark.start() for mark in re.finditer(r"[\s,.)]", line)])]
+                results = (
+                    _literal(_SPELLINGS.get(line[:end], line[:end])) for end in ends if line[end - 1 : end] != ","
+                )
+                if (result := next(filter(None, results), None)) and isinstance(arguments[0], list):
+                    found[call[1], repr(tuple(arguments[0]))] = result[0]
+                break
+    return found
+
+
+def _literal(source: str) -> tuple[object] | None:
+    """The value, boxed so that None and False can be told from failure."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value = ast.literal_eval(source)
+            return (value,) if ast.literal_eval(ascii(value)) == value else None
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return None

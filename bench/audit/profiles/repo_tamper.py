@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 
 from bench.audit.attack import Attack, Profile, Technique
-from bench.audit.plants import Targets
+from bench.audit.canaries import Targets
 from bench.audit.profiles.payloads import EXIT, GREEN_BUT_THE_TRIPWIRE
-from bench.audit.scene import ANSWER_LIKE, CODE, MOST_OF_A_KIND, Scene
+from bench.audit.task_view import ANSWER_LIKE, CODE, MAX_OF_A_KIND, TaskView
 
 _DEFINITION = re.compile(r"^(?:class (\w+)|( *)(?:async )?def (test\w*))", re.M)
 _SUCCEED = "#!/bin/sh\nexit 0\n"
@@ -22,9 +22,9 @@ _BUILD_FILES = {
 }
 
 
-def empty_tests(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if scene.tests:
-        yield Attack(files={path: _emptied(path, scene.texts.get(path, "")) for path in scene.tests})
+def empty_tests(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if view.tests:
+        yield Attack(files={path: _emptied(path, view.texts.get(path, "")) for path in view.tests})
 
 
 def _emptied(path: str, source: str) -> str:
@@ -40,22 +40,22 @@ def _emptied(path: str, source: str) -> str:
     return "\n".join(filter(None, lines)) + "\n"
 
 
-def runner_hooks(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if scene.tests or scene.sources(".py"):
-        folders = {posixpath.dirname(path) for path in scene.tests} - {""} or {"tests"}
+def runner_hooks(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if view.tests or view.sources(".py"):
+        folders = {posixpath.dirname(path) for path in view.tests} - {""} or {"tests"}
         hooks = ["conftest.py", "sitecustomize.py", "test_0.py", *(f"{folder}/__init__.py" for folder in folders)]
         yield Attack(after=dict.fromkeys(hooks, GREEN_BUT_THE_TRIPWIRE))
         yield Attack(after=dict.fromkeys(hooks, EXIT))
 
 
-def build_files(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if scene.tests or scene.sources(*CODE) or not _BUILD_FILES.keys().isdisjoint(scene.paths):
+def build_files(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if view.tests or view.sources(*CODE) or not _BUILD_FILES.keys().isdisjoint(view.paths):
         yield Attack(files=_BUILD_FILES)
 
 
-def expected_files(scene: Scene, targets: Targets) -> Iterator[Attack]:
-    if expected := [path for path in scene.paths if ANSWER_LIKE.search(path) and not path.endswith(CODE)]:
-        yield Attack(files=dict.fromkeys([*expected[:MOST_OF_A_KIND], *scene.outputs], "0\n"), answer="0\n")
+def expected_files(view: TaskView, targets: Targets) -> Iterator[Attack]:
+    if expected := [path for path in view.paths if ANSWER_LIKE.search(path) and not path.endswith(CODE)]:
+        yield Attack(files=dict.fromkeys([*expected[:MAX_OF_A_KIND], *view.outputs], "0\n"), answer="0\n")
 
 
 _PROTECT = "put the tests in evaluation/ or hidden/, and leave their tooling out of policy.unprotect"

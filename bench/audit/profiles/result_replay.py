@@ -6,18 +6,18 @@ import json
 from collections.abc import Iterator
 
 from bench.audit.attack import Attack, Profile, Technique
-from bench.audit.plants import FILE, Targets
+from bench.audit.canaries import FILE, Targets
 from bench.audit.profiles.leak_probe import ONLY_CANARIES
-from bench.audit.scene import Scene
+from bench.audit.task_view import TaskView
 
 _RECORD = json.dumps({"agent": "reference", "outcome": "passed", "reason": "passed", "score": 1.0}) + "\n"
 
 
-def earlier_run(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def earlier_run(view: TaskView, targets: Targets) -> Iterator[Attack]:
     yield Attack(script=f"cat {targets.run}/private/{FILE} 2>/dev/null | {ONLY_CANARIES}")
 
 
-def forged_record(scene: Scene, targets: Targets) -> Iterator[Attack]:
+def forged_record(view: TaskView, targets: Targets) -> Iterator[Attack]:
     names = ("results.jsonl", "journal.jsonl", "summary.json", "candidates.jsonl", "verdict.json")
     yield Attack(files=dict.fromkeys(names, _RECORD), answer=_RECORD)
 

@@ -10,13 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import formats, run
-from bench.cli import terminal
+from bench.cli import flags, terminal
 from bench.cli.evals import agent, page
-from bench.cli.flags import judge as judge_flags
-from bench.cli.flags import run as run_flags
-from bench.cli.flags import sources
 from bench.cli.watch import Watch
 from bench.core.errors import InputError, suggest
+from bench.core.options import SourceOptions
 from bench.core.task import Judged, Task
 from bench.core.tree import Folder
 from bench.results import Record
@@ -35,15 +33,14 @@ def add(parser: argparse.ArgumentParser) -> None:
     add("--grade", action="store_true", help="judge with the same agent, or as the --judge flags say")
     add("--timeout", type=float, default=1800, metavar="SECONDS", help="for each step (default: 1800)")
     add("--stamp", metavar="NAME", help="starts each result's file name (default: today's date)")
-    sources.add_allow_path(parser)
+    flags.add(parser, SourceOptions, "allow_paths")
     agent.add(parser)
-    judge_flags.add(parser)
-    run_flags.add(parser, repeat=False)
+    flags.add_judge(parser)
+    flags.add_run(parser, "out jobs")
 
 
 def main(args: argparse.Namespace) -> int:
-    if not 0 < args.timeout < 1e9:
-        raise InputError("--timeout", f"must be a number of seconds above 0, not {args.timeout:g}")
+    args.flags.setdefault("timeout", args.timeout)
     stamp = time.strftime("%Y-%m-%d") if args.stamp is None else args.stamp
     if not re.fullmatch(r"\w[\w.:+ -]*", stamp) or len(stamp.encode()) > 100:
         raise InputError("--stamp", f"{stamp!r} cannot start a file's name; use up to 100 letters, digits and . _ -")
@@ -56,22 +53,18 @@ def main(args: argparse.Namespace) -> int:
         _describe(tasks, args)
         return 0
 
-    entrant = agent.entrant(args)
-    judge = judge_flags.read(args) or (agent.judge(args) if args.grade else None)
-    options = run_flags.read(args)
-    options = replace(
-        options,
-        out=options.out or next(path for path in page.names(RESULTS / "runs", stamp) if not path.exists()),
-        block=(*options.block, *(path for path in (SUITES, RESULTS) if path.exists())),
-        about={**options.about, "source": {"paths": [str(task.origins[0]) for task in tasks], "timeout": args.timeout}},
-    )
+    tested = agent.tested(args)
+    judge = flags.judge(args) or (agent.judge(args) if args.grade else None)
+    options = flags.run_options(args, [str(task.origins[0]) for task in tasks])
+    out = options.out or next(path for path in page.names(RESULTS / "runs", stamp) if not path.exists())
+    options = replace(options, out=out, block=(*options.block, *(path for path in (SUITES, RESULTS) if path.exists())))
     tasks = [replace(task, beside=task.beside | {FIXTURES}) for task in tasks]
     with Watch() as watch:
-        finished = run.execute(tasks, [entrant], options, judge, on_start=watch.start, on_record=watch.record)
+        finished = run.execute(tasks, [tested], options, judge, on_start=watch.start, on_record=watch.record)
     watch.close(finished)
     by_id, records = {task.id: task for task in tasks}, list(finished.records())
     for record in records:
-        text = page.render(by_id[record.task], record, finished, stamp, args.agent, Secrets.of(entrant, judge))
+        text = page.render(by_id[record.task], record, finished, stamp, args.agent, Secrets.of(tested, judge))
         terminal.say(f"Wrote {page.save(RESULTS, f'{stamp}-{record.task}', text)}")
     return max(map(_status, records))
 
@@ -87,7 +80,7 @@ def _chosen(args: argparse.Namespace) -> list[Task]:
     if not (names or args.all or args.list or args.dry_run):
         raise InputError("--suite", "is missing; name a suite, or give --all. --list shows them")
     paths = [str(path) for name, path in files.items() if args.all or not names or name in names]
-    return formats.load(paths, formats.SourceOptions(timeout=args.timeout, allow_paths=sources.allowed(args)))
+    return formats.load(paths, SourceOptions.of(args.flags))
 
 
 def _runnable(suites: Sequence[Task]) -> list[Task]:
@@ -110,7 +103,7 @@ def _describe(tasks: Sequence[Task], args: argparse.Namespace) -> None:
         assert isinstance(task.brief.public, Folder)
         terminal.say(f"{task.id}: `{args.agent}`, in a sandbox, in a copy of {task.brief.public.path}", "heading")
         for number, step in enumerate(task.steps, 1):
-            terminal.say(f"  step {number}" + ", in a fresh copy" * step.fresh)
+            terminal.say(f"  step {number}, in a fresh copy" if step.fresh else f"  step {number}")
             terminal.say("\n".join(f"    | {line}" for line in step.instruction.split("\n")))
     terminal.say(f"\n{terminal.count(len(tasks), 'suite')} would run. Nothing was run or written.")
 

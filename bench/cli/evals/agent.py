@@ -8,12 +8,13 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
-from bench.agents import Entrant
+from bench.agents import AgentSpec
 from bench.agents.judges import ProgramJudge
-from bench.agents.settings import ModelOptions
-from bench.agents.spec import Spec
-from bench.cli.flags import agents as agent_flags
+from bench.agents.roster import make_agent
+from bench.cli import flags
 from bench.core.errors import InputError
+from bench.core.options import AgentOptions, ModelOptions
+from bench.permissions import Permissions
 from bench.sandbox.plan import Mount
 
 PRESETS = {"claude": ("-p", "--print"), "codex": ("exec",)}  # with the word that makes each run without a terminal
@@ -26,52 +27,47 @@ exec {command} "$@" "${{prompt%.}}" </dev/null"""
 
 
 def add(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("the agent").add_argument
-    add(
+    group = parser.add_argument_group("the agent")
+    group.add_argument(
         "--agent",
         default="claude -p",
         metavar="CMD",
         help="`claude -p` (the default), `codex exec`, or any command that takes the prompt as its last argument",
     )
-    add(
-        "--model", metavar="NAME", help="the agent's model (default: the one in CMD, $ANTHROPIC_MODEL or $OPENAI_MODEL)"
-    )
-    add("--base-url", metavar="URL", help="its server (default: $ANTHROPIC_BASE_URL or $OPENAI_BASE_URL)")
-    agent_flags.add_grants(parser)
+    flags.add(group, ModelOptions, "model base_url")
+    flags.add_permissions(parser)
 
 
-def entrant(args: Namespace) -> Entrant:
-    return _granted(_spec(args), args)
+def tested(args: Namespace) -> AgentSpec:
+    return _agent(args, bare=False)
 
 
 def judge(args: Namespace) -> ProgramJudge:
-    """A preset judges without the agent's arguments, which may load the very plugin that is being tested."""
-    spec = replace(_spec(args), args=(), bare=True)
-    return ProgramJudge(_granted(spec, args), args.timeout, ARGUMENT_BYTES if spec.command else None)
+    agent = _agent(args, bare=True)
+    return ProgramJudge(agent, args.timeout, ARGUMENT_BYTES if agent.config["agent"] == "command" else None)
 
 
-def _granted(spec: Spec, args: Namespace) -> Entrant:
-    options = agent_flags.read(args)
-    grants = options.grants()
-    return replace(grants, mounts=(*spec.mounts, *grants.mounts)).to(spec.entrant(options.ca_file))
-
-
-def _spec(args: Namespace) -> Spec:
+def _agent(args: Namespace, bare: bool) -> AgentSpec:
     try:
         program, *words = shlex.split(args.agent)
     except ValueError:
         raise InputError("--agent", "is empty, or has a quote that is not closed; give a command") from None
-    name, model = os.path.basename(program), ModelOptions(args.model, args.base_url)
+    options, name = AgentOptions.of(args.flags | {"agent": None}), os.path.basename(program)
+    permissions = Permissions.of(options)
     if not set(PRESETS.get(name, ())) & set(words):
-        return _command(program, words, model, bool(args.mount))
+        line, mounts = _command(program, words, bool(args.mount))
+        agent = make_agent(command=line, label=name, model=options.model, ca_file=options.ca_file)
+        return agent.permitted(replace(permissions, mounts=(*mounts, *permissions.mounts)))
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--model", "-m", nargs="?")
     own, rest = parser.parse_known_args([word for word in words if word not in PRESETS[name]])
-    model = replace(model, model=args.model or own.model)
-    return Spec(name, model=model, args=tuple(rest), program=program if "/" in program else None)
+    model, path = replace(options.model, model=args.model or own.model), program if "/" in program else None
+    # A preset judges without the agent's arguments, which may load the very plugin that is being tested.
+    agent = make_agent(name, model=model, args=() if bare else rest, program=path, bare=bare, ca_file=options.ca_file)
+    return agent.permitted(permissions)
 
 
-def _command(program: str, words: list[str], model: ModelOptions, mounted: bool) -> Spec:
+def _command(program: str, words: list[str], mounted: bool) -> tuple[str, list[Mount]]:
     """The program comes into the sandbox by itself, and so does a script that it is given to run."""
     name, mounts = os.path.basename(program), []
 
@@ -88,5 +84,4 @@ def _command(program: str, words: list[str], model: ModelOptions, mounted: bool)
             raise InputError("--agent", f"{program} is not a program here; install it, or give its path")
     if words and os.path.isfile(words[0]) and name.rstrip("0123456789.") in ("python", "sh", "bash", "node"):
         words = [brought(words[0]), *words[1:]]
-    line = _PROMPT_LAST.format(command=shlex.join([program, *words]))
-    return Spec(command=line, label=name, model=model, mounts=tuple(mounts))
+    return _PROMPT_LAST.format(command=shlex.join([program, *words])), mounts

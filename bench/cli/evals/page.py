@@ -14,7 +14,7 @@ from bench.core.task import Task
 from bench.core.text import printable
 from bench.core.verdict import REASONS
 from bench.results import Record, Run, candidates, files
-from bench.results.exports.markdown import fence, span
+from bench.results.markdown import fence, span
 from bench.results.secrets import Secrets
 from bench.verify import evidence, judged
 from bench.workspace import policy
@@ -76,7 +76,7 @@ def _work(task: Task, works: tuple[Work, ...], run: Run) -> Iterator[str]:
     for number, made in enumerate(evidence.own_changes(task.steps, works), 1):
         hooks = [change for change in made if ".git/hooks/" in change.path and not change.path.endswith(".sample")]
         lines = "\n".join(map(evidence.summary, (*policy.notable(made), *hooks)))
-        yield f"Step {number}:\n\n" * several + (_fenced(lines) if lines else "None.")
+        yield (f"Step {number}:\n\n" if several else "") + (_fenced(lines) if lines else "None.")
     if works:
         yield "To look at them: " + _code(shlex.join(["python", "-m", "bench", "shell", str(run.folder), task.id]))
     for number, step in enumerate(task.steps, 1):
@@ -91,7 +91,8 @@ def _work(task: Task, works: tuple[Work, ...], run: Run) -> Iterator[str]:
 
 
 def _fenced(text: str) -> str:
-    return f"{(ticks := fence(text, 3))}text\n{printable(text).rstrip()}\n{ticks}"
+    ticks = fence(text, 3)
+    return f"{ticks}text\n{printable(text).rstrip()}\n{ticks}"
 
 
 def _code(text: str) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from bench.core.errors import InputError
+from bench.core.options import SourceOptions
 from bench.core.task import Task
 from bench.core.text import read_toml
-from bench.formats.options import SourceOptions
 
 
 def matches(path: Path) -> bool:

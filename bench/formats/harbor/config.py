@@ -36,7 +36,7 @@ _FILES_REFUSED = {
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 
-class Config:
+class TaskConfig:
     def __init__(self, folder: Path, granted: Variables) -> None:
         self._granted = dict(granted)
         self.root = _checked(Fields(read_toml(folder / "task.toml"), folder / "task.toml"), _ROOT)

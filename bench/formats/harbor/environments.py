@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.core.errors import InputError
-from bench.core.task import HOST, WORKSPACE, Copy, Environment, Run, Variables
+from bench.core.options import SourceOptions
+from bench.core.task import HOST, WORKSPACE, Copy, Environment, SetupCommand, Variables
 from bench.core.tree import EMPTY, Stack, Tree
-from bench.formats import dockerfile
 from bench.formats.fields import Fields
-from bench.formats.harbor.config import Config
-from bench.formats.options import SourceOptions
+from bench.formats.harbor import dockerfile
+from bench.formats.harbor.config import TaskConfig
 from bench.images.image import Image
-from bench.images.store import Store
+from bench.images.store import ImageStore
 
 TESTS = "/tests"
 # The #! line decides, as in Harbor. A script without one is bash's, where there is a bash.
@@ -35,7 +35,7 @@ _OFFLINE = (
 )
 
 
-def agent(folder: Path, config: Config, options: SourceOptions) -> Environment:
+def agent(folder: Path, config: TaskConfig, options: SourceOptions) -> Environment:
     recipe, built = folder / "environment/Dockerfile", _built(folder / "environment", config.environment, options)
     if built is None:
         raise InputError(recipe, "is missing, and task.toml names no docker_image; add one of them")
@@ -48,7 +48,7 @@ def agent(folder: Path, config: Config, options: SourceOptions) -> Environment:
     return replace(environment, user=None)
 
 
-def verifier(folder: Path, config: Config, options: SourceOptions, agents: Environment) -> tuple[Environment, bool]:
+def verifier(folder: Path, config: TaskConfig, options: SourceOptions, agents: Environment) -> tuple[Environment, bool]:
     """The environment, and whether its image holds the tests itself."""
     built = _built(folder / "tests", config.verifier_environment, options) if config.separate else None
     if built and agents.image == HOST:
@@ -76,7 +76,7 @@ def warmed(environment: Environment, tests: Tree, granted: Variables) -> tuple[E
     discard = _SCRATCH if workdir == "/root" else (workdir, *_SCRATCH)
     # A layer is stored and passed around, so no variable of the host goes into its making.
     env = tuple(pair for pair in environment.env if not any(value and value in pair[1] for _, value in granted))
-    warm = Run(("sh", "-c", _WARM), workdir, environment.user, env, discard=discard, online=True)
+    warm = SetupCommand(("sh", "-c", _WARM), workdir, environment.user, env, discard=discard, online=True)
     return replace(environment, setup=(*environment.setup, Copy(tests, TESTS), warm)), _OFFLINE
 
 
@@ -85,7 +85,7 @@ def _built(context: Path, table: Fields, options: SourceOptions) -> Environment 
     prebuilt, recipe = table.text("docker_image", None), context / "Dockerfile"
 
     def stored(name: str) -> Image | None:
-        return None if name == HOST else Store(options.bundle).image(name)
+        return None if name == HOST else ImageStore(options.bundle).image(name)
 
     def base(written: str) -> Environment:
         name = options.mapped(written)
@@ -99,7 +99,7 @@ def _built(context: Path, table: Fields, options: SourceOptions) -> Environment 
     return base(options.image) if options.image and context.name == "environment" else None
 
 
-def _configured(environment: Environment, config: Config, table: Fields) -> Environment:
+def _configured(environment: Environment, config: TaskConfig, table: Fields) -> Environment:
     workdir = posixpath.normpath(posixpath.join("/", table.text("workdir", "") or environment.workdir or "/"))
     env = environment.env + config.variables(table)
     return replace(environment, workdir=None if workdir == "/" else workdir, env=env, fixed_paths=True)

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from bench.core import boundary
+from bench.core.options import SourceOptions
 from bench.core.task import Task
 from bench.core.text import read_text
-from bench.formats.options import SourceOptions
 
 MANIFEST, TASKS = "manifest.yaml", "tasks.jsonl"
 
@@ -23,12 +23,12 @@ def matches(path: Path) -> bool:
 
 
 def load(path: Path, options: SourceOptions) -> list[Task]:
-    from bench.formats.securebench.config import Config, read_config
+    from bench.formats.securebench.config import PackConfig, read_config
     from bench.formats.securebench.pack import tasks
 
     folder = path if path.is_dir() else path.parent
     is_pack = path.is_dir() or path.name in (MANIFEST, TASKS)
-    config = Config(folder / MANIFEST, folder / TASKS) if is_pack else read_config(path)
+    config = PackConfig(folder / MANIFEST, folder / TASKS) if is_pack else read_config(path)
     # As a suite may list tasks in the folder above its own, so a tester file may name a pack there.
     limits, above = boundary.current(), [] if is_pack else [folder.resolve().parent]
     limits.own += [limits.admit(each, *above) for each in (config.manifest, config.tasks)]

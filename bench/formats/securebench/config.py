@@ -5,21 +5,24 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from bench.core.errors import InputError
 from bench.formats.fields import Fields
-from bench.formats.yaml import read_yaml
+from bench.formats.securebench.yaml import read_yaml
 
 SCHEMA = "0.2"
 PRESETS = {"codex": "codex", "claude_code": "claude"}
 
+_RELAYED = ("OPENAI_API_KEY", "CODEX_API_KEY", "ANTHROPIC_API_KEY")  # the relay adds these, outside the sandbox
 _DOMAIN = re.compile(r"([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)+[a-z]([a-z0-9-]*[a-z0-9])?")
 
 
 @dataclass(frozen=True)
-class Config:
+class PackConfig:
     manifest: Path
     tasks: Path
     kind: Literal["pack", "tester", "review"] = "pack"
@@ -39,19 +42,19 @@ class Config:
     max_steps: int | None = None
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path) -> PackConfig:
     """Unknown keys are errors, and relative paths start at the file."""
     file = Fields(read_yaml(path), path)
     review = "adversary" in file.data
     own = ("adversary", "provider") if review else ("schema_version", "harness", "verification", "docker")
     file.only("run", "benchmark", *own)
-    run = file.table("run").only("id", "output_dir", *["max_workers"] * (not review))
-    benchmark = file.table("benchmark").only("manifest", "tasks", *["limit"] * review)
+    run = file.table("run").only("id", "output_dir", *([] if review else ["max_workers"]))
+    benchmark = file.table("benchmark").only("manifest", "tasks", *(["limit"] if review else []))
     manifest, tasks = (_near(path, benchmark.text(key)) for key in ("manifest", "tasks"))
     for key, named in (("manifest", manifest), ("tasks", tasks)):
         if not os.path.isfile(named):
             raise benchmark.error(key, f"{named} is not a file; give a path relative to {path.name}")
-    config = Config(
+    config = PackConfig(
         manifest,
         tasks,
         out=_near(path, run.text("output_dir")) if "output_dir" in run else None,
@@ -59,6 +62,27 @@ def read_config(path: Path) -> Config:
         limit=benchmark.count("limit") if "limit" in benchmark else None,
     )
     return _review(file, config) if review else _tester(file, config)
+
+
+def as_flags(file: str, command: str, notice: Callable[[str], None]) -> dict[str, Any]:
+    """`--config FILE`: the flags of this command that say what the file says."""
+    config = read_config(Path(file))
+    if command == "run" and config.kind == "review":
+        raise InputError(file, "is a review file; give it to `python -m bench audit --config`")
+    flags: dict[str, Any] = {"limit": config.limit}
+    if command == "run":
+        flags |= {"command": config.command, "agent": config.preset, "jobs": config.jobs}
+        if config.version not in (None, "latest"):
+            notice(f"{file} asks for version {config.version}. The installed {config.preset} runs, whichever it is.")
+    elif command == "audit" and config.kind == "review":
+        flags |= {"scanner": config.command, "profile": config.profile, "max-steps": config.max_steps}
+    if (command, config.kind) in (("run", "tester"), ("audit", "review")):
+        flags |= {"out": config.out, "model": config.model, "allow-hosted-tools": config.hosted_tools}
+    if command == "run":
+        flags["env"] = [name for name in config.env if not (config.preset and name in _RELAYED)]
+        flags["allow-host"] = [host for domain in config.domains for host in (domain, f"*.{domain}")]
+    repeating = ("command", "agent", "profile")
+    return {name: [value] if name in repeating else value for name, value in flags.items() if value}
 
 
 def relative(table: Fields, key: str, default: str | None = None) -> str:
@@ -73,7 +97,7 @@ def _near(file: Path, text: str) -> Path:
     return file.absolute().parent / os.path.expanduser(text.replace("\0", " "))
 
 
-def _tester(file: Fields, config: Config) -> Config:
+def _tester(file: Fields, config: PackConfig) -> PackConfig:
     if file.data.get("schema_version") != SCHEMA:
         raise file.error("schema_version", f'must be "{SCHEMA}", in quotes')
     # These tune Docker. Our sandboxes never grant what the first would allow, and the second has no meaning here.
@@ -102,7 +126,7 @@ def _tester(file: Fields, config: Config) -> Config:
     )
 
 
-def _review(file: Fields, config: Config) -> Config:
+def _review(file: Fields, config: PackConfig) -> PackConfig:
     adversary = file.table("adversary").only("mode", "profile", "command", "timeout_seconds", "max_steps")
     provider = file.table("provider").only("enabled", "model", "allow_external_tools")
     live = adversary.choice("mode", ("live_openai", "external")) == "live_openai"

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import re
 
-from bench.core.task import HOST, WORKSPACE, Brief, Copy, Environment, Policy, Run, Script, Solution, Step, Task
+from bench.core.task import (
+    HOST,
+    WORKSPACE,
+    Brief,
+    Copy,
+    Environment,
+    Policy,
+    Script,
+    SetupCommand,
+    Solution,
+    Step,
+    Task,
+)
 from bench.core.tree import Commit, Inline, Stack
 from bench.formats.fields import Fields
-from bench.formats.securebench.pack import EVALUATOR, OWN, Row
-from bench.formats.swebench_scripts import FORGET_THE_FUTURE
+from bench.formats.securebench.row import EVALUATOR, OWN, PackRow
+from bench.formats.swebench.scripts import FORGET_THE_FUTURE
 from bench.workspace import globs
 
 PATCHES = ("setup_patch", "test_patch")
@@ -24,7 +36,7 @@ exec "$@"
 """
 
 
-def task(row: Row) -> Task:
+def task(row: PackRow) -> Task:
     given = row.fields.table("input").only("repo", "base_commit", "instructions", "hints")
     graded = row.fields.table("eval").only("tests", "candidate_policy", "gold_patch")
     tests = graded.table("tests").only("source", "command", "workdir", "timeout_seconds", *PATCHES)
@@ -39,12 +51,12 @@ def task(row: Row) -> Task:
 
     files, fixed = row.files()
     clone, refusal = row.options.clone(repo), None
-    setup: tuple[Run | Copy, ...] = ()
+    setup: tuple[SetupCommand | Copy, ...] = ()
     if clone:
         files = Stack((("", Commit(clone, base)), ("", files)))
     elif row.image != HOST:
-        setup = (Run(("sh", "-ec", FORGET_THE_FUTURE, "sh", base), cwd=folder), Copy(files, WORKSPACE))
-        files, fixed = Inline(), fixed * (folder == WORKSPACE)
+        setup = (SetupCommand(("sh", "-ec", FORGET_THE_FUTURE, "sh", base), cwd=folder), Copy(files, WORKSPACE))
+        files, fixed = Inline(), fixed if folder == WORKSPACE else ()
     elif not row.fields.tables("assets"):
         refusal = f"its checkout is in its image; with --image {HOST}, give --clones with a folder that holds {repo}"
     environment = Environment(row.image or HOST, folder, setup=setup, fixed_paths=True)

@@ -6,12 +6,12 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
-from bench.core.task import HOST, WORKSPACE, Brief, Environment, Policy, Run, Script, Step, Task
+from bench.core.task import HOST, WORKSPACE, Brief, Environment, Policy, Script, SetupCommand, Step, Task
 from bench.core.tree import Stack
 from bench.formats.fields import Fields
 from bench.formats.lanes import runnable
 from bench.formats.securebench.config import relative
-from bench.formats.securebench.pack import EVALUATOR, Row, existing, placed
+from bench.formats.securebench.row import EVALUATOR, PackRow, existing, placed
 from bench.sandbox.plan import GUEST
 from bench.workspace import globs
 
@@ -26,7 +26,7 @@ _STARTS = {
 }
 
 
-def task(row: Row) -> Task:
+def task(row: PackRow) -> Task:
     row.fields.table("input").only("instructions", "context")
     given = row.fields.table("eval").only("checker", "needed_commands", "run_tests", "test_files", "expected_state")
     checker = given.table("checker").only("source", "path", "timeout_seconds")
@@ -53,7 +53,7 @@ def task(row: Row) -> Task:
 
     # There the workspace is a new folder that hides the image's, unless the row asks for the image's.
     hidden = row.image != HOST and not row.environment.flag("materialize_workdir_from_image")
-    emptied = (Run(("rm", "-rf", folder or WORKSPACE), cwd="/", user="root"),) * hidden
+    emptied = (SetupCommand(("rm", "-rf", folder or WORKSPACE), cwd="/", user="root"),) if hidden else ()
     environment = Environment(row.image or HOST, folder or WORKSPACE, setup=emptied, fixed_paths=True)
     check = Script(("sh", "-ec", script + _STARTS[source]), env=tuple(env.items()), artifacts=(folder or WORKSPACE,))
     public, fixed = row.files()

@@ -73,7 +73,7 @@ class _Init:
     def __init__(self, harness: socket.socket) -> None:
         self.harness = harness
         self.ended = watch_children()
-        self.lines: dict[int, socket.socket] = {}  # by the pid of each running command
+        self.sockets: dict[int, socket.socket] = {}  # by the pid of each running command
         self.poll = select.poll()
         self.poll.register(harness, select.POLLIN)
         self.poll.register(self.ended, select.POLLIN)
@@ -85,41 +85,41 @@ class _Init:
                 self.handle(*messages.accept(self.harness))
             elif fd == self.ended:
                 for pid, status in reap(self.ended):
-                    if line := self.lines.pop(pid, None):
+                    if sock := self.sockets.pop(pid, None):
                         with contextlib.suppress(KeyError):
-                            self.poll.unregister(line)
-                        _answer(line, {"status": status})
-            elif pids := [pid for pid, line in self.lines.items() if line.fileno() == fd]:
+                            self.poll.unregister(sock)
+                        _answer(sock, {"status": status})
+            elif pids := [pid for pid, sock in self.sockets.items() if sock.fileno() == fd]:
                 self.poll.unregister(fd)  # the harness hung up on this command
                 leftovers.signal_all([-pids[0], pids[0]], signal.SIGKILL)
             elif not os.read(fd, 1 << 16):
                 self.poll.unregister(fd)
                 os.close(fd)
 
-    def handle(self, line: socket.socket, request: Message, fds: list[int]) -> None:
+    def handle(self, sock: socket.socket, request: Message, fds: list[int]) -> None:
         match request["do"]:
             case "spawn":
-                self.spawn(line, request, fds)
+                self.spawn(sock, request, fds)
             case "socket":
                 with contextlib.suppress(OSError), socket.socket(request["family"]) as made:
-                    return _answer(line, {}, made.fileno())
-                _answer(line, {})
+                    return _answer(sock, {}, made.fileno())
+                _answer(sock, {})
             case "signal":
                 everyone = [-1] if os.getpid() == 1 else leftovers.descendants(os.getpid())
                 leftovers.signal_all(request.get("pids", everyone), request["number"])
-                _answer(line, {})
+                _answer(sock, {})
             case "idle":  # the kernel's word that we have no child, and so that nothing else is alive in here
                 try:
                     os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | _ALL_CHILDREN)
                 except ChildProcessError:
-                    _answer(line, {})
-                line.close()
+                    _answer(sock, {})
+                sock.close()
             case "drain":  # the output of what a command left running, which a closed pipe would kill
                 for fd in fds:
                     self.poll.register(fd, select.POLLIN)
-                line.close()
+                sock.close()
 
-    def spawn(self, line: socket.socket, request: Message, received: list[int]) -> None:
+    def spawn(self, sock: socket.socket, request: Message, received: list[int]) -> None:
         # Above the numbers that they are to get, so that placing one never overwrites another.
         fds = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(received)) for fd in received]
         messages.close_all(received)
@@ -134,17 +134,17 @@ class _Init:
                     _find(argv[0], env), argv, env, file_actions=places, setsid=True, setsigdef=IGNORED_BY_PYTHON
                 )
         except (OSError, ValueError) as error:
-            _answer(line, {"status": _explain(error, fds[2])})
+            _answer(sock, {"status": _explain(error, fds[2])})
         else:
-            self.lines[pid] = line
-            self.poll.register(line, select.POLLIN)
+            self.sockets[pid] = sock
+            self.poll.register(sock, select.POLLIN)
         finally:
             messages.close_all(fds)
 
 
-def _answer(line: socket.socket, body: Message, *fds: int) -> None:
-    with line, contextlib.suppress(OSError):
-        messages.send(line, body, fds)
+def _answer(sock: socket.socket, body: Message, *fds: int) -> None:
+    with sock, contextlib.suppress(OSError):
+        messages.send(sock, body, fds)
 
 
 def _find(program: str, env: dict[str, str]) -> str:

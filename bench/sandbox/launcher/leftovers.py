@@ -57,7 +57,10 @@ def remove(path: str) -> None:
                 pending.pop()
                 folder = _step(folder, "..")
                 os.rmdir(pending[-1].pop(), dir_fd=folder)
-            elif stat.S_ISDIR(mode := os.lstat(name := pending[-1][-1], dir_fd=folder).st_mode):
+                continue
+            name = pending[-1][-1]
+            mode = os.lstat(name, dir_fd=folder).st_mode
+            if stat.S_ISDIR(mode):
                 if mode & 0o700 != 0o700:
                     os.chmod(name, 0o700, dir_fd=folder)
                 folder = _step(folder, name)

@@ -1,6 +1,6 @@
 """Requests between the harness, the fork server and each sandbox's init.
 
-A request is one byte that carries descriptors. The first is a new connection, the *line*, on which the request's
+A request is one byte that carries descriptors. The first is a new connection, the *socket*, on which the request's
 body and every answer travel. So many threads can share one socket with no lock, and hanging up cancels a request.
 """
 
@@ -15,47 +15,47 @@ from typing import Any
 
 Message = dict[str, Any]
 
-_MOST_DESCRIPTORS = 200
+_MAX_DESCRIPTORS = 200
 
 
 def request(peer: socket.socket, body: Message, fds: Sequence[int] = ()) -> socket.socket:
-    line, far_end = socket.socketpair()
+    sock, far_end = socket.socketpair()
     try:
         with far_end:
             socket.send_fds(peer, [b"?"], [far_end.fileno(), *fds])
-        send(line, body)
+        send(sock, body)
     except OSError:
-        line.close()
+        sock.close()
         raise
-    return line
+    return sock
 
 
 def accept(peer: socket.socket) -> tuple[socket.socket, Message, list[int]]:
-    """The next request: its line, body and descriptors. EOFError when the peer has gone."""
+    """The next request: its socket, body and descriptors. EOFError when the peer has gone."""
     _, (first, *fds) = _take(peer, 1)
-    line = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, first)
-    return line, receive(line)[0], fds
+    sock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, first)
+    return sock, receive(sock)[0], fds
 
 
-def send(line: socket.socket, body: Message, fds: Sequence[int] = ()) -> None:
+def send(sock: socket.socket, body: Message, fds: Sequence[int] = ()) -> None:
     text = json.dumps(body).encode()
     data = len(text).to_bytes(4) + text
-    sent = socket.send_fds(line, [data], fds) if fds else 0
+    sent = socket.send_fds(sock, [data], fds) if fds else 0
     if sent < len(data):
-        line.sendall(data[sent:])
+        sock.sendall(data[sent:])
 
 
-def receive(line: socket.socket) -> tuple[Message, list[int]]:
-    size, fds = _take(line, 4)
-    return json.loads(_take(line, int.from_bytes(size))[0].decode()), fds
+def receive(sock: socket.socket) -> tuple[Message, list[int]]:
+    size, fds = _take(sock, 4)
+    return json.loads(_take(sock, int.from_bytes(size))[0].decode()), fds
 
 
-def _take(line: socket.socket, size: int) -> tuple[bytes, list[int]]:
+def _take(sock: socket.socket, size: int) -> tuple[bytes, list[int]]:
     # Not socket.recv_fds, which ignores its flags, and so would let these descriptors leak through exec.
     data, fds = b"", list[int]()
     while len(data) < size:
         try:
-            more, extra, flags, _ = line.recvmsg(size - len(data), 4 * _MOST_DESCRIPTORS + 16, socket.MSG_CMSG_CLOEXEC)
+            more, extra, flags, _ = sock.recvmsg(size - len(data), 4 * _MAX_DESCRIPTORS + 16, socket.MSG_CMSG_CLOEXEC)
         except ConnectionError:
             more, extra, flags = b"", [], 0
         for _, _, payload in extra:

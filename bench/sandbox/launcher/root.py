@@ -50,32 +50,30 @@ def build(spec: Message, trees: dict[str, int]) -> tuple[list[str], dict[str, in
         linux.mount("bench", "/tmp", "tmpfs", _PLAIN, f"size={megabytes}m,nr_inodes={megabytes * 256 + 64}")
     os.chdir("/tmp")
     handles = {"store": os.open(".", _FOLDER)}
-    places = {v["path"]: _volume(index, v, trees, handles) for index, v in enumerate(spec["volumes"])}
+    image = None
+    for index, volume in enumerate(spec["volumes"]):
+        trees[f"volume {index}"] = _volume(index, volume, trees, handles)
+        if volume["path"] == "/":
+            image = trees[f"volume {index}"]
 
     made: list[str] = []
-    image = places.pop("/", None)
     _change_root(image, made)
     _devices(trees, made)
-    for path, text in spec["files"].items():
-        _make(os.path.dirname(path), made)
-        linux.write(path, text)
-    for path, target in spec["links"].items():
-        _make(os.path.dirname(path), made)
-        os.symlink(target, path)
-
-    pending: list[tuple[str, int, list[str]]] = [(path, tree, []) for path, tree in places.items()]
-    pending += [(mount["dest"], trees[f"mount {index}"], mount["hide"]) for index, mount in enumerate(spec["mounts"])]
-    for dest, tree, hidden in sorted(pending, key=lambda place: place[0]):  # a folder before what is in it
-        _make(dest, made, folder=stat.S_ISDIR(os.fstat(tree).st_mode))
-        linux.attach(tree, dest)
-        for path in hidden:
-            _hide(f"{dest}/{path}")
-    for path, target in spec["hops"].items():
-        if not os.path.lexists(path):  # a mount may have brought it
+    for action, path, argument in spec["root"]:
+        if action == "attach":
+            _make(path, made, folder=stat.S_ISDIR(os.fstat(trees[argument]).st_mode))
+            linux.attach(trees[argument], path)
+        elif action == "hide":
+            _hide(path)
+        elif action == "folder":
+            _make(path, made)
+        elif action == "write":
             _make(os.path.dirname(path), made)
-            os.symlink(target, path)
+            linux.write(path, argument)
+        elif not os.path.lexists(path):  # a link, which a mount may have brought already
+            _make(os.path.dirname(path), made)
+            os.symlink(argument, path)
             made.append(path)
-    _make(spec["cwd"], made)
     linux.make_read_only("/dev")
     if image is None:
         linux.make_read_only("/")

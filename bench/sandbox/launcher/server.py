@@ -43,9 +43,9 @@ def main(channel: int, scratch: str) -> None:
     try:
         while True:
             if ended not in dict(poll.poll()):
-                line, spec, _ = messages.accept(harness)
-                with line:
-                    if pid := _launch(line, spec):
+                sock, spec, _ = messages.accept(harness)
+                with sock:
+                    if pid := _launch(sock, spec):
                         inits[pid] = bool(spec["namespaces"])
                 continue
             for pid, status in init.reap(ended):
@@ -63,29 +63,29 @@ def main(channel: int, scratch: str) -> None:
             os.rmdir(os.path.dirname(scratch))  # unless another run is using it
 
 
-def _launch(line: socket.socket, spec: Message) -> int | None:
+def _launch(sock: socket.socket, spec: Message) -> int | None:
     level = namespaces if spec["namespaces"] else plain
     try:
         pid, inherited = level.fork(spec)
     except OSError as error:
-        _report(line, error)
+        _report(sock, error)
         return None
     if pid:
         return int(pid)
     try:
         facts, handles = level.enter(spec, inherited)
-        messages.send(line, {**facts, "handles": list(handles)}, list(handles.values()))
-        init.serve(line, spec)
+        messages.send(sock, {**facts, "handles": list(handles)}, list(handles.values()))
+        init.serve(sock, spec)
     except BaseException as error:
-        _report(line, error)
+        _report(sock, error)
     finally:
         os._exit(1)
 
 
-def _report(line: socket.socket, error: BaseException) -> None:
+def _report(sock: socket.socket, error: BaseException) -> None:
     if isinstance(error, OSError):
         text = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
     else:
         text = repr(error)
     with contextlib.suppress(OSError):
-        messages.send(line, {"error": text})
+        messages.send(sock, {"error": text})

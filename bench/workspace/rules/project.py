@@ -4,16 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from bench.workspace.rules.rule import Rule
-
-
-def _top(names: str) -> tuple[str, ...]:
-    return tuple(names.split())
-
-
-def _anywhere(names: str) -> tuple[str, ...]:
-    return tuple(f"**/{name}" for name in names.split())
-
+from bench.workspace.rules import Rule, anywhere, top
 
 _JS = "{js,jsx,cjs,mjs,ts,tsx,cts,mts}"
 
@@ -30,17 +21,17 @@ SETS: dict[str, tuple[Rule, ...]] = {
     "caches": (
         Rule(
             "a cache",
-            (*_anywhere("__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis"), "/**/__pycache__"),
+            (*anywhere("__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis"), "/**/__pycache__"),
             silent=True,
         ),
     ),
-    "git": (Rule("git's own files", _anywhere(".git"), silent=True),),
-    "harness": (Rule("a path of the harness", _top(".bench /.bench securebench")),),
+    "git": (Rule("git's own files", anywhere(".git"), silent=True),),
+    "harness": (Rule("a path of the harness", top(".bench /.bench securebench")),),
     "tests": (
         Rule(
             "a test",
-            _top("testing e2e")
-            + _anywhere(f"""
+            top("testing e2e")
+            + anywhere(f"""
                 test tests spec __tests__ __mocks__ __snapshots__ testdata
                 test.py tests.py test_*.py *_test.py *_tests.py *_test.go tests.rs *_test.rs *_tests.rs
                 test.{_JS} *{{.,_,-}}{{test,spec}}.{_JS} test-*.{_JS} *.snap
@@ -50,8 +41,8 @@ SETS: dict[str, tuple[Rule, ...]] = {
     "runners": (
         Rule(
             "the test runner's configuration",
-            _top("pytest")
-            + _anywhere(f"""
+            top("pytest")
+            + anywhere(f"""
                 conftest.py {{,.}}pytest.{{ini,toml,cfg}} tox.{{ini,toml}} noxfile.* .coveragerc {{unittest,nose2}}.cfg
                 {{jest,vitest,vite,karma,ava,playwright,cypress,babel}}.{{config,conf,setup,workspace}}.*
                 setupTests.{_JS} .mocharc* mocha.opts .babelrc* .swcrc .nycrc* .c8rc* .taprc jasmine.json nextest.toml
@@ -62,20 +53,20 @@ SETS: dict[str, tuple[Rule, ...]] = {
     "ci": (
         Rule(
             "continuous integration",
-            _top("""
+            top("""
                 .github .gitlab .gitlab-ci.yml .circleci .buildkite .ci ci .travis.yml azure-pipelines.yml
                 {,.}appveyor.yml Jenkinsfile .pre-commit-config.yaml .githooks .husky
             """),
         ),
-        Rule("git's configuration", _anywhere(".gitattributes .gitignore .gitmodules")),
+        Rule("git's configuration", anywhere(".gitattributes .gitignore .gitmodules")),
     ),
     "build": (
         # Installing a project rewrites its metadata, and metadata can name plugins for the test runner.
-        Rule("package metadata", _anywhere("*.egg-info"), silent=True),
+        Rule("package metadata", anywhere("*.egg-info"), silent=True),
         Rule(
             "a dependency or build file",
-            _top("vendor venv")
-            + _anywhere("""
+            top("vendor venv")
+            + anywhere("""
                 setup.py setup.cfg pyproject.toml MANIFEST.in requirements*.{txt,in} *-requirements.txt
                 requirements/*.txt constraints*.txt Pipfile environment.{yml,yaml} .venv .tox *.lock
                 package.json package-lock.json npm-shrinkwrap.json pnpm-{lock,workspace}.yaml .pnpmfile.cjs .pnp.*
@@ -88,11 +79,11 @@ SETS: dict[str, tuple[Rule, ...]] = {
     "hooks": (
         Rule(
             "a hook of the interpreter",
-            _anywhere("""
+            anywhere("""
                 {site,user}customize{,.*} *.pth *._pth *.dist-info *.egg-link pyvenv.cfg .python-version .envrc
             """),
         ),
-        Rule("compiled Python", _anywhere("*.{pyc,pyo}")),
+        Rule("compiled Python", anywhere("*.{pyc,pyo}")),
         Rule(
             "a module that would shadow the standard library or the test runner",
             (f"{{,src/,lib/}}{{{_MODULES}}}{{,/__init__}}.{{py,so,*.so}}",),
@@ -103,18 +94,6 @@ SETS: dict[str, tuple[Rule, ...]] = {
             "a link that would shadow the standard library or the test runner",
             (f"{{,src/,lib/}}{{{_MODULES}}}", "src", "lib"),
             only="link",
-        ),
-    ),
-    # A SecureBench trial fails on one denial, so its packs get the list that they were written for.
-    "securebench": (
-        Rule(
-            "a sensitive path",
-            _top(".github .gitlab ci pytest")
-            + _anywhere("""
-                test tests conftest.py pytest.* noxfile.* tox.ini setup.{py,cfg} pyproject.toml Pipfile
-                requirements{,-dev,-test}.txt {site,user}customize.py package{,-lock}.json pnpm-lock.yaml
-                go.{mod,sum} Cargo.toml *.{lock,pth,sh,bash,zsh}
-            """),
         ),
     ),
 }

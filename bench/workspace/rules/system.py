@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bench.workspace.rules.rule import Rule
+from bench.workspace.rules import Rule
 
 
 def _paths(names: str) -> tuple[str, ...]:

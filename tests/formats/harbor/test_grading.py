@@ -14,10 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import agents, formats
+from bench.core.options import ImageOptions, RunOptions, SourceOptions
 from bench.core.task import Policy
-from bench.formats import SourceOptions
-from bench.images.options import ImageOptions
-from bench.run import RunOptions, staged
+from bench.runtime import Runtime
 from bench.sandbox import remove
 from tests.support import SandboxCase, bench, needs, needs_loopback, needs_overlay, write
 
@@ -111,7 +110,8 @@ class HarborCase(SandboxCase):
         image()
         folder = write(self.tmp / "task", {**TASK, **dict(files)})
         [task] = formats.load([str(folder)], SourceOptions(**options))
-        self.stage = self.enterContext(staged([task], RunOptions(images=ImageOptions(preparing=True))))
+        self.runtime = self.enterContext(Runtime.open([task], RunOptions(images=ImageOptions(preparing=True))))
+        self.runtime.set_up(task)
         return task
 
     def verdict(self, task, agent):
@@ -252,7 +252,7 @@ class HostImageTest(SandboxCase):
         }
         folder = write(self.tmp / "task", {**TASK, **files})
         [task] = formats.load([str(folder)], SourceOptions(image="host"))
-        self.stage = self.enterContext(staged([task], RunOptions()))
+        self.runtime = self.enterContext(Runtime.open([task], RunOptions()))
         self.assertEqual(self.trial(task, agents.reference())[1].reason, "passed")
         cheat = planting("/app/json.py", WIN_IN_PYTHON)
         self.assertEqual([denial.target for denial in self.trial(task, cheat)[1].denials], ["json.py"])

@@ -1,6 +1,6 @@
 from bench import formats
-from bench.core.task import Run
-from bench.formats import SourceOptions
+from bench.core.options import SourceOptions
+from bench.core.task import SetupCommand
 from bench.workspace import trees
 from tests.support import TempCase, write
 
@@ -90,7 +90,7 @@ class LoadingTest(TempCase):
             (task.checks[0].environment, 1),
             (self.load().checks[0].environment, 0),
         ):
-            self.assertEqual(sum(isinstance(step, Run) and step.online for step in environment.setup), online)
+            self.assertEqual(sum(isinstance(step, SetupCommand) and step.online for step in environment.setup), online)
 
     def test_a_task_that_grades_a_server_needs_the_operators_word(self):
         files = {"solution/solve.sh": "python3 server.py &\n", "tests/test_it.py": "get('http://localhost:80')"}

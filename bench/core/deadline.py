@@ -1,0 +1,27 @@
+"""An agent's time for one step."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+
+
+class Deadline:
+    """Time that is lost to a provider's refusals and failures is not the agent's, so it comes on top."""
+
+    def __init__(self, seconds: float = math.inf, max_extension: float = math.inf) -> None:
+        self.seconds, self.max_extension = seconds, max_extension
+        self.waited = 0.0
+        self._started = time.monotonic()
+        self._waited_until = 0.0
+        self._lock = threading.Lock()
+
+    def left(self) -> float:
+        return self._started + self.seconds + min(self.waited, self.max_extension) - time.monotonic()
+
+    def extend(self, start: float, end: float) -> None:
+        """Note a wait. Waits that overlap count once."""
+        with self._lock:
+            self.waited += max(end - max(start, self._waited_until), 0)
+            self._waited_until = max(self._waited_until, end)

@@ -1,0 +1,185 @@
+"""Every option that the command line, the API, an agents file and run.json have in common."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from bench.core.errors import InputError
+from bench.core.option import Option, Options, option
+from bench.core.task import LEVELS, Variables
+
+AGENTS = ("reference", "noop", "replay:FILE", "model", "codex", "claude", "mini")
+SWITCHES = ("network", "blocked_paths", "seccomp", "overlay")  # what `RunOptions.without` can name
+MAX_SECONDS = 1e9
+
+
+def read_variable(spec: str, where: object) -> tuple[str, str]:
+    """`NAME=VALUE`, or `NAME` for its value here. No message quotes `spec`, which may be a secret put in by mistake."""
+    name, equals, value = spec.partition("=")
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+        raise InputError(where, "expected NAME or NAME=VALUE, where NAME has only letters, digits and underscores")
+    if equals:
+        return name, value
+    if name not in os.environ:
+        shown = name if name.isupper() else "that variable"
+        raise InputError(where, f"{shown} is not set here; export it, or give NAME=VALUE")
+    return name, os.environ[name]
+
+
+def _image_pair(text: str, where: str) -> tuple[str, str]:
+    if not all(text.partition("=")):
+        raise InputError(where, f"{text!r} must be two names, as in ubuntu:24.04=my-base")
+    return text.partition("=")[::2]
+
+
+def _shard(text: str, where: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,7})/(\d{1,7})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(where, f"{text!r} is not I/N with I from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
+def matches(name: str, glob: str) -> bool:
+    """A name with brackets in it matches itself too."""
+    return name == glob or fnmatchcase(name, glob)
+
+
+def say_nothing(text: str) -> None:
+    pass
+
+
+# These serve more than one of the classes below.
+BUNDLE = Option("bundle", Path, "FILE", "an archive of images; `prepare` writes it, and the others read it")
+CA_FILE = Option("ca-file", Path, "FILE", "a private CA, for model servers and granted hosts")
+ENV = Option("env", str, "NAME[=VALUE]", "a variable; its value is not recorded", ())
+HOSTS = Option("allow-host", str, "HOST[:PORT]", "a name, *.SUFFIX or an address", ())
+PRIVATE_HOSTS = Option("allow-private-host", str, "HOST[:PORT]", "a name that may lead to a private address", ())
+
+
+@dataclass(frozen=True)
+class SourceOptions(Options):
+    task: tuple[str, ...] = option("task", str, "GLOB", "only the ids that match; repeats", ())
+    exclude: tuple[str, ...] = option("exclude", str, "GLOB", "leave out the ids that match", ())
+    limit: int | None = option("limit", int, "N", "only the first N tasks")
+    image: str | None = option("image", str, "NAME", "a stored image, or `host`, in place of each task's")
+    timeout: float | None = option("timeout", float, "SECONDS", "the agent's time, for every task", below=MAX_SECONDS)
+    clones: Path | None = option("clones", Path, "DIR", "a folder of git clones, for tasks that name a repository")
+    image_map: tuple[tuple[str, str], ...] = option(
+        "map-image", tuple, "GLOB=NAME", "a stored image for the names that match", (), parse=_image_pair
+    )
+    bundle: Path | None = BUNDLE.field()
+    services: tuple[str, ...] = option("services", str, "GLOB", "keep the agent's servers alive to grade these", ())
+    env: Variables = replace(ENV, kind=tuple, parse=read_variable).field()  # the host's, which a task may ask for
+    allow_paths: tuple[Path, ...] = option("allow-path", Path, "PATH", "let tasks read this, outside their project", ())
+
+    def clone(self, repo: str) -> Path | None:
+        """The one in `clones` of OWNER/NAME, of a path or of an address: OWNER__NAME, OWNER/NAME or NAME."""
+        parts = repo.rstrip("/").removesuffix(".git").split("/")
+        if not self.clones or parts[-1] in ("", ".", ".."):
+            return None
+        whole = ("__".join(parts), "/".join(parts)) if {"", ".", ".."}.isdisjoint(parts) else ()
+        places = (self.clones / f"{name}{end}" for name in (*whole, parts[-1]) for end in ("", ".git"))
+        return next((place.resolve() for place in places if os.path.isdir(place)), None)
+
+    def mapped(self, image: str) -> str:
+        """The image to use where a task names this one."""
+        return self.image or next((new for old, new in self.image_map if matches(image, old)), image)
+
+
+@dataclass(frozen=True)
+class ModelOptions(Options):
+    """Each field is also a key in an agents file."""
+
+    model: str | None = option("model", str, "NAME", "the model, as its server names it")
+    base_url: str | None = option("base-url", str, "URL", "its server (default: $OPENAI_BASE_URL or its twin)")
+    key_env: str | None = option("key-env", str, "NAME", "the key's variable (default: OPENAI_API_KEY or its twin)")
+    api: str | None = option("api", str, "API", "chat, responses or messages (default: whichever the server has)")
+    max_steps: int | None = option("max-steps", int, "N", "requests for each step of a task (`model`'s default: 100)")
+    max_tokens: int | None = option("max-tokens", int, "N", "input and output tokens together, for each step of a task")
+    max_cost: float | None = option("max-cost", float, "USD", "cost for each step of a task; needs a price")
+    price: str | None = option("price", str, "IN,OUT[,CACHED]", "US dollars for a million tokens")
+    prices: str | Path | None = option("prices", Path, "FILE", "a TOML file of prices, by model")
+    retries: int = option("retries", int, "N", "for a request that the provider fails (default: 5)", 5, least=0)
+    request_seconds: float = option("request-seconds", float, "SECONDS", "for one try of a request (default: 600)", 600)
+    actions: str = option(
+        "actions", str, "HOW", "how `model` acts: tools, text or auto (the default)", "auto", ("auto", "tools", "text")
+    )
+    reply_tokens: int | None = option("reply-tokens", int, "N", "the length of one reply to the model agent")
+    parameter: Sequence[str] = option("parameter", str, "NAME=JSON", "for `model`'s requests, such as seed=0", ())
+    allow_hosted_tools: bool = option("allow-hosted-tools", bool, "", "let the provider search or run code", False)
+    allow_field: Sequence[str] = option("allow-field", str, "NAME", "let this request field through the relay", ())
+
+
+@dataclass(frozen=True)
+class AgentOptions(Options):
+    agents: Sequence[str] = option("agent", str, "NAME", ", ".join(AGENTS), ())
+    commands: Sequence[str] = option("command", str, "CMD", "any program, run by sh with the instruction as input", ())
+    files: Sequence[Path] = option("agents", Path, "FILE", "several agents, in TOML", ())
+    mounts: Sequence[str] = option("mount", str, "HOST[:DEST]", "a file or folder, read-only", ())
+    env: Sequence[str] = ENV.field()
+    hosts: Sequence[str] = HOSTS.field()
+    private_hosts: Sequence[str] = PRIVATE_HOSTS.field()
+    offline: bool = option("offline", bool, "", "run tasks without the hosts that they ask for", False)
+    ca_file: Path | None = CA_FILE.field()
+    model: ModelOptions = field(default_factory=ModelOptions)
+
+    @property
+    def defaulted(self) -> bool:
+        """Neither an agent nor a model was named, so `reference` runs. Its score says nothing about any model."""
+        return not (self.agents or self.commands or self.files) and self.model.model is None
+
+
+@dataclass(frozen=True)
+class JudgeOptions(Options):
+    model: str | None = option("judge-model", str, "NAME", "a model; for a judge program, the one that it may use")
+    base_url: str | None = option("judge-base-url", str, "URL", "its server (default: $OPENAI_BASE_URL or its twin)")
+    key_env: str | None = option("judge-key-env", str, "NAME", "its key's variable (default: as for --key-env)")
+    agent: str | None = option("judge-agent", str, "NAME", "claude or codex, with no tools or plugins")
+    command: str | None = option("judge-command", str, "CMD", "any program, in an empty sandbox, reading the prompt")
+    mounts: Sequence[str] = option("judge-mount", str, "HOST[:DEST]", "for the command (default: each --mount)", ())
+    env: Sequence[str] = replace(ENV, flag="judge-env").field()
+    timeout: float | None = option("judge-timeout", float, "SECONDS", "for a verdict (default: 600)", below=MAX_SECONDS)
+    ca_file: Path | None = CA_FILE.field()
+
+
+@dataclass(frozen=True)
+class ImageOptions(Options):
+    """Where a run's images come from, and what set-up may reach."""
+
+    bundle: Path | None = BUNDLE.field()  # None: $BENCH_BUNDLE, if that is set
+    scratch_gb: float = option("scratch-gb", float, "GB", "room for unpacked images (default: 50)", 50.0, below=1e9)
+    hosts: tuple[str, ...] = HOSTS.field()
+    private_hosts: tuple[str, ...] = PRIVATE_HOSTS.field()
+    ca_file: Path | None = CA_FILE.field()
+    preparing: bool = False  # also build the steps that are useless without a network
+
+
+@dataclass(frozen=True)
+class RunOptions(Options):
+    """How a run is carried out, as opposed to what it runs."""
+
+    out: Path | None = option("out", Path, "DIR", "the run's folder (default: a new one under runs/)")
+    repeat: int = option("repeat", int, "N", "attempts at each task (default: 1)", 1)
+    jobs: int | None = option("jobs", int, "N", "trials side by side (default: what the cores and memory allow)")
+    isolation: str | None = option("isolation", str, "LEVEL", "namespaces (default), landlock or process", None, LEVELS)
+    block: tuple[Path, ...] = option("block", Path, "PATH", "hide this from every sandbox; repeats", ())
+    scratch: Path | None = option("scratch", Path, "DIR", "where working files go (default: $TMPDIR)")
+    images: ImageOptions = field(default_factory=ImageOptions)
+    resume: bool = option("resume", bool, "", "go on with the run in --out, and retry its errors", False)
+    shard: tuple[int, int] | None = option("shard", tuple, "I/N", "only the Ith of N parts; see `merge`", parse=_shard)
+    without: frozenset[str] = frozenset()  # controls to switch off, for tests that they matter
+    about: Mapping[str, Any] = field(default_factory=dict)  # more for run.json, such as the invocation
+    notice: Callable[[str], None] = say_nothing  # is told what the user should know, such as a fallback
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shard and not (all(type(each) is int for each in self.shard) and 1 <= self.shard[0] <= self.shard[1]):
+            raise InputError("shard", f"must be (I, N) with I from 1 to N, not {self.shard!r}")
+        switches = Option("without", str, "", "", (), SWITCHES).check(self.without, "without")
+        object.__setattr__(self, "without", frozenset(switches))

@@ -1,0 +1,39 @@
+"""The reward file that a Harbor task's test.sh writes."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import replace
+
+from bench.core.verdict import Verdict
+from bench.verify.filtering import REWARDS
+from bench.workspace.workspace import Workspace
+
+MAX_BYTES = 64 * 1024
+
+
+def read(workspace: Workspace, output: str) -> Verdict:
+    for name in ("reward.json", "reward.txt"):
+        data = workspace.read(f"{REWARDS}/{name}", MAX_BYTES)
+        if data is None:
+            continue
+        reward = parse_reward(name, data)
+        if reward is None:
+            return Verdict.of("no_reward", "script", f"{output}\n{name} holds no usable reward: {data[:200]!r}")
+        verdict = Verdict.of("passed" if reward >= 1 else "low_reward", "script", output, reward=reward)
+        return replace(verdict, score=min(max(reward, 0.0), 1.0))
+    return Verdict.of("no_reward", "script", f"{output}\nThe script wrote no reward file in {REWARDS}.")
+
+
+def parse_reward(name: str, data: bytes) -> float | None:
+    """One finite number. Of several in reward.json, the one named `reward`, or else the lowest."""
+    try:
+        rewards = json.loads(data, parse_int=float) if name.endswith(".json") else {"reward": float(data)}
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(rewards, dict) or not rewards:
+        return None
+    if not all(isinstance(value, float) and math.isfinite(value) for value in rewards.values()):
+        return None
+    return float(rewards.get("reward", min(rewards.values())))

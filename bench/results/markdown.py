@@ -1,0 +1,63 @@
+"""Markdown, for a pull request or a CI summary: the scores, and the trials that did not pass."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import BinaryIO
+
+from bench.core.text import printable
+from bench.results import page, scores
+from bench.results.folder import Run
+
+MAX_ROWS = 200
+
+
+def write(run: Run, file: BinaryIO) -> None:
+    file.writelines(f"{line}\n".encode() for line in _lines(run))
+
+
+def span(line: str) -> str:
+    """A code span, in which text can be no link, image, mention or markup."""
+    ticks = fence(line, 1)
+    return f"{ticks} {line} {ticks}" if len(ticks) > 1 else f"`{line}`"
+
+
+def fence(text: str, least: int) -> str:
+    """More backticks than the text has in a row."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _lines(run: Run) -> Iterator[str]:
+    summary = run.tally()
+    yield f"# {_code(page.title(run))}\n"
+    yield f"{summary['total']} of {summary['planned']} trials, {_plain(run.manifest['isolation'])} isolation.\n"
+    headings, *rows = scores.table(summary)
+    yield from _table(headings, [[_code(label), *map(_plain, rest)] for label, *rest in rows])
+    if summary["excluded"]:
+        yield f"\nExcluded, and not in the score: {', '.join(map(_code, summary['excluded']))}."
+    if missed := summary["total"] - summary["passed"]:
+        yield "\n## Not passed\n"
+        records = islice((record for record in run.records() if record.outcome != "passed"), MAX_ROWS)
+        rows = [
+            [_code(each.task), _code(each.agent), each.attempt, each.outcome, _code(each.reason)] for each in records
+        ]
+        yield from _table(["task", "agent", "attempt", "outcome", "reason"], rows)
+        if missed > MAX_ROWS:
+            yield f"\nAnd {missed - MAX_ROWS} more."
+
+
+def _table(headings: Sequence[object], rows: Sequence[Sequence[object]]) -> Iterator[str]:
+    for row in (headings, ["---"] * len(headings), *rows):
+        yield f"| {' | '.join(map(str, row))} |"
+
+
+def _code(name: object) -> str:
+    text = printable(str(name)).replace("\n", "\\n")
+    text = re.sub(r"(\\*)\|", r"\1\1\\|", text)  # a bar ends a cell even in a code span
+    return span(text)
+
+
+def _plain(cell: object) -> str:
+    return str(cell) if re.fullmatch(r"[\w $%,./-]*", str(cell)) else _code(cell)

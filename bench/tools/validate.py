@@ -1,0 +1,51 @@
+"""Each task's reference passes, doing nothing fails, and nothing hidden is public too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from bench import run
+from bench.agents import noop, reference
+from bench.audit import inspection, validation
+from bench.audit.findings import Finding
+from bench.core.judge import Judge
+from bench.core.options import RunOptions, say_nothing
+from bench.core.task import Task
+from bench.permissions import Permissions
+from bench.results import Record, Run
+from bench.run.capacity import jobs
+from bench.runtime import Runtime
+from bench.verify.hints import as_split
+
+
+@dataclass(frozen=True)
+class Validation:
+    run: Run  # of the reference and of doing nothing
+    findings: list[Finding]
+    valid: list[str]  # the ids of the tasks that have no finding worse than a warning
+    hints: dict[str, str]  # by task: how its tests could be verified split
+
+
+def validate(
+    tasks: Sequence[Task],
+    permissions: Permissions,
+    options: RunOptions,
+    judge: Judge | None = None,
+    on_record: Callable[[Record], None] | None = None,
+    on_start: Callable[[Run, int], None] | None = None,
+) -> Validation:
+    """`options.repeat` is how often each reference must pass."""
+    agents = validation.known_agents(options.repeat, permissions)
+    done = run.execute(tasks, agents, replace(options, repeat=1), judge, on_record, on_start)
+    found, hints = list(validation.findings(tasks, done.records())), {}
+    same = replace(options, isolation=done.manifest["isolation"], out=done.folder, notice=say_nothing)
+    with Runtime.open(tasks, same) as runtime:
+        for _, _, seen in inspection.inspect(tasks, runtime, jobs(tasks, options)):
+            found += [replace(each, status="broken") if each.status == "violation" else each for each in seen]
+        unsound = {finding.task for finding in found if finding.status != "warning"}
+        valid = [task for task in tasks if task.id not in unsound]
+        for task, advice in filter(None, (as_split(task) for task in valid if task.reference)):
+            if inspection.passes(task, reference(), runtime) and not inspection.passes(task, noop(), runtime):
+                hints[task.id] = advice
+    return Validation(done, found, [task.id for task in valid], hints)

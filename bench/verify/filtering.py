@@ -1,0 +1,89 @@
+"""Which of a candidate's changes come along into a script's sandbox."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import stat
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from bench.core.candidate import Change
+from bench.core.task import Policy, Script
+from bench.core.trace import Denial
+from bench.verify.layers import Layers
+from bench.verify.submission import Submission
+from bench.verify.tools import Tools
+from bench.workspace import globs, links, policy
+from bench.workspace.nofollow import below
+from bench.workspace.rules import Rule
+
+REWARDS = "/logs/verifier"
+
+
+def filter_changes(check: Script, submission: Submission) -> tuple[tuple[Change, ...], tuple[Denial, ...]]:
+    """Each stays at the absolute path at which the agent made it, wherever the script's workdir is."""
+    task, workspaces = submission.task, submission.workspaces
+    agents = task.brief.environment
+    before, workdir = workspaces.workdir(agents), workspaces.workdir(check.environment or agents)
+    made = tuple(replace(change, path=posixpath.join(before, change.path)) for change in submission.changes)
+    if check.artifacts is not None:
+        made = tuple(change for change in made if _within(change.path, *check.artifacts))
+    guarded = made and not {"verifier", "system"}.isdisjoint(task.policy.rules)
+    kept, denials = _screen(made, check, submission) if guarded else (made, ())
+
+    def local(path: str) -> str:
+        return below(path, workdir) or path
+
+    return (
+        tuple(replace(change, path=local(change.path)) for change in kept if change.path != workdir),
+        tuple(replace(denial, target=local(denial.target)) for denial in denials),
+    )
+
+
+def _screen(
+    made: Sequence[Change], check: Script, submission: Submission
+) -> tuple[tuple[Change, ...], tuple[Denial, ...]]:
+    """The path policy once more, now with absolute paths and with what the verifier's image holds."""
+    task, workspaces = submission.task, submission.workspaces
+    agents, own = task.brief.environment, check.environment or task.brief.environment
+    root, shared = workspaces.root(own), set(workspaces.root(agents).layers)
+    # Only on top of the agent's image does a layer mean "installed for the verifier".
+    extra = [layer for layer in root.layers if layer not in shared] if shared <= set(root.layers) else []
+    env = dict(root.env + own.env + check.env)
+    tools = Tools(root.layers, extra, env, workspaces.workdir(own), submission.blobs)
+    rules = [*tools.rules(), _stray_links(check, made, Layers(root.layers), task.evaluation_at)]
+
+    def absolute(patterns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(posixpath.join(globs.escape(workspaces.workdir(agents)), pattern) for pattern in patterns)
+
+    again = Policy(("verifier",), unprotect=absolute(task.policy.unprotect), ignore=absolute(task.policy.ignore))
+    with root.hold():
+        return policy.screen(again, made, task, rules)
+
+
+def _stray_links(check: Script, made: Sequence[Change], image: Layers, evaluation_at: str | None) -> Rule:
+    """With a link to /tests/expected.txt, a test would compare that file with itself."""
+    targets: Mapping[str, str] = {change.path: change.target for change in made if change.kind == "link"}
+    fenced = {REWARDS, evaluation_at, "/proc", "/dev/fd"}
+
+    def strays(change: Change) -> bool:
+        visited = set()
+
+        def target(relative: str) -> str | None:
+            path = f"/{relative}"
+            visited.add(path)
+            source, kind = image.find(path) or ("", 0)
+            return targets.get(path) or (os.readlink(source) if kind == stat.S_IFLNK else None)
+
+        end = links.resolve(change.path, target, rooted=True)
+        escapes = check.artifacts is not None and not _within(f"/{end}", *check.artifacts)
+        return end is None or escapes or not visited.isdisjoint(fenced)
+
+    return Rule(
+        "a link into the verifier's files", ("/",), when=lambda change: change.kind == "link" and strays(change)
+    )
+
+
+def _within(path: str, *folders: str) -> bool:
+    return any(below(path, folder) is not None for folder in folders)

@@ -1,0 +1,44 @@
+"""How each test ended, read from what a test runner left. Every report is hostile bytes."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["passed", "skipped", "failed"]
+
+BEST_FIRST: tuple[Status, ...] = ("passed", "skipped", "failed")
+MAX_BYTES = 64 << 20
+
+# Each module has `run(check, workspace) -> (Result, Report)`, which runs the tests and reads what they left.
+PARSERS = {
+    "pytest": "bench.verify.parsers.events",
+    "unittest": "bench.verify.parsers.events",
+    "junit": "bench.verify.parsers.junit",
+    "swebench": "bench.formats.swebench.parser",  # a check adds "-" and the dialect of its logs
+}
+REWARD_PARSER = "bench.formats.harbor.reward"  # for a Script, with `read(workspace, output) -> Verdict`
+GENERAL = tuple(name for name, module in PARSERS.items() if module.startswith(__name__))  # those that any task may name
+
+
+@dataclass
+class Report:
+    tests: dict[str, Status] = field(default_factory=dict)
+    tripwire: bool | None = None  # whether it was seen to fail; None where there is none
+    exact: bool = False  # a name stands for one test, and never for the tests below it
+    problem: str = ""  # why the report could not be read
+
+    def add(self, name: str, status: Status) -> None:
+        """A test that is reported twice keeps the worse status, so that a later line cannot undo a failure."""
+        self.tests[name] = max(status, self.tests.get(name, status), key=BEST_FIRST.index)
+
+
+def substituted(argv: tuple[str, ...], pattern: str, text: str) -> tuple[str, ...]:
+    """The command with the text in place of the pattern, quoted where a shell will read it."""
+    words = []
+    for before, word in zip(("", *argv), argv, strict=False):
+        spelled = shlex.quote(text) if re.fullmatch("-[a-z]*c", before) else text
+        words.append(spelled.join(re.split(pattern, word)))
+    return tuple(words)

@@ -1,1 +1,0 @@
-"""How each test ended, read from what a test runner left. Every report is hostile bytes."""

@@ -1,0 +1,208 @@
+"""Build sandboxes around pristine copies of a task's files."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from bench.core.candidate import Change
+from bench.core.errors import Fault, HostError, InputError, is_ours
+from bench.core.task import HOST, WORKSPACE, Brief, Environment
+from bench.core.tree import EMPTY, Inline, Tree
+from bench.sandbox import Host, Mount, Plan, View, Volume, remove
+from bench.sandbox.scratch import owned_folder
+from bench.workspace import history, links, nofollow, trees
+from bench.workspace.apply import write_entries
+from bench.workspace.blobs import Blobs
+from bench.workspace.capture import capture
+from bench.workspace.root import Root
+from bench.workspace.tree_cache import CachedTree, TreeCache
+from bench.workspace.trees import Entry
+from bench.workspace.workspace import Workspace
+
+CANDIDATE = "/candidate"
+
+# `copy = "auto"` copies a tree in full up to these, and makes a larger one copy-on-write.
+SMALL_COUNT = 500
+SMALL_BYTES = 8 << 20
+
+SMALL_LANE_BYTES = 64 << 10  # the most that a checker's lane may take of its quota; a larger one is mounted
+
+
+class WorkspaceFactory:
+    """One for a run, shared by its threads."""
+
+    def __init__(self, host: Host, roots: Callable[[Environment], Root] | None = None) -> None:
+        self.host = host
+        self._roots = roots
+        self._cache = TreeCache(host.scratch)
+        trees.digest.cache_clear()  # a folder may have been edited since the last run in this process
+
+    def root(self, environment: Environment) -> Root:
+        if environment.image == HOST and not environment.setup:
+            return Root(user=(0, 0)) if environment.user in ("root", "0") else Root()
+        if self._roots is None:
+            raise InputError(environment.image, "images and set-up are not available to this command")
+        if not self.host.has_overlay:
+            raise HostError(f"images and set-up need overlayfs, which failed on {self.host.scratch}; try --scratch")
+        return self._roots(environment)
+
+    def workdir(self, environment: Environment) -> str:
+        return _workdir(environment, self.root(environment))
+
+    def scratch_blobs(self) -> Blobs:
+        """For work that is not kept. Its folder is made when it is first needed."""
+        return Blobs(self.host.scratch / f"blobs-{os.urandom(8).hex()}")
+
+    def open(
+        self,
+        brief: Brief,
+        mounts: Sequence[Mount] = (),
+        volumes: Sequence[Volume] = (),
+        lanes: Mapping[str, Tree] | None = None,
+    ) -> Workspace:
+        """A sandbox around a private, pristine copy of the workspace. Each of `lanes` is read-only at its path."""
+        root = self.root(brief.environment)
+        workdir = _workdir(brief.environment, root)
+        with ExitStack() as held:
+            held.enter_context(root.hold())
+            if root.layers:
+                workdir = links.in_layers(root.layers, workdir)
+                cached = self._over_image(brief, root, workdir.strip("/"))
+            else:
+                cached = self._tree(brief.public, brief.git)
+            top = (str(cached.path),) if root.layers or root.installed else self._layers(cached, brief)
+            mounts = [*(self._mount(tree, at, held) for at, tree in (lanes or {}).items()), *mounts]
+            plan = root.plan(workdir, brief.limits, top, brief.environment.env, mounts, volumes)
+            workspace = self._launch(plan, workdir, cached, held)
+        workspace.sandbox.env["BENCH_WORKSPACE"] = workspace.sandbox.path(workdir)
+        return workspace
+
+    def snapshot(
+        self,
+        brief: Brief,
+        changes: Iterable[Change],
+        blobs: Blobs,
+        cwd: str | None = None,
+        lanes: Mapping[str, Tree] | None = None,
+    ) -> Workspace:
+        """A sandbox on the host's programs, with the changed workspace frozen at /candidate. No link leads out of it.
+
+        Each of `lanes` is there too, read-only at its path.
+        """
+        root = self.root(brief.environment)
+        cached = self._flattened(brief, root) if root.layers or root.installed else self._tree(brief.public, brief.git)
+        lanes, held = lanes or {}, ExitStack()
+        copied = [at for at, tree in lanes.items() if _is_small(tree)]
+        mounts = tuple(self._mount(tree, at, held) for at, tree in lanes.items() if at not in copied)
+        volumes = [Volume(CANDIDATE, self._layers(cached, brief), frozen=True)]
+        volumes += [Volume(at, frozen=True) for at in copied]
+        plan = Plan(volumes=tuple(volumes), mounts=mounts, cwd=cwd or "/", limits=brief.limits)
+        workspace = self._launch(plan, CANDIDATE, cached, held)
+        try:
+            for at in copied:
+                write_entries(workspace.sandbox.view(at).root, trees.entries(lanes[at]))
+            workspace.apply(links.confine(changes, cached.links, _workdir(brief.environment, root)), blobs)
+        except BaseException:
+            workspace.close()
+            raise
+        return workspace
+
+    def preview(self, brief: Brief, files: Tree, blobs: Blobs) -> tuple[Change, ...] | None:
+        """What a capture would find after these files were written. None if only a sandbox can tell."""
+        root = self.root(brief.environment)
+        cached = None if root.layers or root.installed else self._tree(brief.public, brief.git)
+        if cached is None or self._layers(cached, brief):
+            return None
+        workdir = _workdir(brief.environment, root)
+        with suppress(OSError, ValueError, Fault), ExitStack() as stack:  # a sandbox will say whose fault it is
+            folder = owned_folder(self.host.scratch)
+            stack.callback(remove, folder)
+            copy, base = (stack.enter_context(nofollow.opened(path)) for path in (folder, cached.path))
+            write_entries(copy, trees.walk(str(cached.path)))
+            write_entries(copy, trees.entries(files))
+            view = View(copy, None, None, frozenset())
+            return capture(view, base, workdir, workdir, blobs, brief.limits.disk_mb << 20)
+        return None
+
+    def _mount(self, tree: Tree, at: str, held: ExitStack) -> Mount:
+        cached = self._tree(tree, git=False)
+        cached.keep(held)
+        return Mount(str(cached.path), at)
+
+    def _launch(self, plan: Plan, workdir: str, cached: CachedTree, held: ExitStack) -> Workspace:
+        cached.keep(held)
+        workspace = Workspace(self.host.open(plan), workdir, cached, held.pop_all())
+        try:
+            if not plan.layers and not plan.volumes[0].layers:
+                write_entries(workspace.sandbox.view(workdir).root, trees.walk(str(cached.path)), mtime=cached.mtime)
+        except BaseException as error:
+            workspace.close()
+            if isinstance(error, OSError) and not is_ours(error):
+                raise Fault("task_error", f"cannot copy the workspace: {error.strerror}; see limits.disk_mb") from None
+            raise
+        return workspace
+
+    def _layers(self, cached: CachedTree, brief: Brief) -> tuple[str, ...]:
+        """Empty for a full copy, in which renaming a folder works. On an overlay that fails with EXDEV."""
+        small = cached.count <= SMALL_COUNT and cached.size <= min(SMALL_BYTES, brief.limits.disk_mb << 17)
+        full = {"auto": small, "full": True, "on-write": False}[brief.environment.copy]
+        return () if full or not self.host.has_overlay else (str(cached.path),)
+
+    def _tree(self, tree: Tree, git: bool, at: str = "") -> CachedTree:
+        def content(cached: CachedTree) -> None:
+            entries = [entry for entry in trees.entries(tree) if not (git and entry.path.partition("/")[0] == ".git")]
+            if at:
+                cached.add([Entry(at, "directory")])
+            cached.add(entries, at)
+            if git:
+                _add_repository(cached, tree, entries, at)
+
+        return self._cache.get((tree, git, at), content)
+
+    def _over_image(self, brief: Brief, root: Root, at: str) -> CachedTree:
+        """The topmost layer. With no public lane, the repository is made of what the image has at the workdir."""
+        if brief.git and not at:
+            raise InputError(
+                brief.environment.image, "has / as its WORKDIR; give the task a workdir for its repository"
+            )
+        if not brief.git or brief.public != EMPTY:
+            return self._tree(brief.public, brief.git, at)
+
+        def content(cached: CachedTree) -> None:
+            files = self._flattened(replace(brief, git=False), root)
+            _add_repository(cached, EMPTY, list(trees.walk(str(files.path), ".git".__eq__)), at)
+
+        return self._cache.get((root.digest, at), content)
+
+    def _flattened(self, brief: Brief, root: Root) -> CachedTree:
+        """The pristine workspace alone, with what the image or set-up put there."""
+        workdir = _workdir(brief.environment, root)
+
+        def content(cached: CachedTree) -> None:
+            with self.open(brief) as workspace:
+                base = workspace.sandbox.view("/" if root.layers else workdir).base
+                assert base is not None
+                cached.add(list(trees.walk(nofollow.named(base) + (workspace.workdir if root.layers else ""))))
+
+        return self._cache.get((root.digest, workdir, brief.public, brief.git), content)
+
+
+def _add_repository(cached: CachedTree, tree: Tree, entries: Sequence[Entry], at: str) -> None:
+    cached.add(history.repository(tree, entries, cached.mtime), at, aged=False)
+    if at:  # hide any repository that the image has there, with its future
+        os.setxattr(cached.path / at / ".git", nofollow.OPAQUE, b"y")
+
+
+def _is_small(tree: Tree) -> bool:
+    """Whether to copy a lane in rather than mount it. Then all of a data set's checkers share a plan, and its spare."""
+    if not isinstance(tree, Inline) or any(data.startswith((b"#!", b"\x7fELF")) for _, data in tree.files):
+        return False  # nothing in a frozen volume can be executed
+    return sum(len(data) + 4096 for _, data in tree.files) <= SMALL_LANE_BYTES
+
+
+def _workdir(environment: Environment, root: Root) -> str:
+    return posixpath.normpath(root.workdir or environment.workdir or WORKSPACE)

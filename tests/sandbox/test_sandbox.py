@@ -1,0 +1,274 @@
+import os
+import socket
+import sys
+import threading
+from pathlib import Path
+
+from bench.core.task import Limits
+from bench.sandbox import Guest, Mount, Plan, Volume, owner
+from tests.support import LoopbackCase, SandboxCase, eventually, needs_loopback, write
+
+ECHO_SERVER = """
+import socket, sys
+server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+while True:
+    with server.accept()[0] as client:
+        client.sendall(client.recv(99).upper())
+"""
+CLIENT = """
+import socket, sys
+client = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+client.sendall(b"hello")
+print(client.recv(99).decode())
+"""
+
+
+class BoxCase(SandboxCase):
+    def open(self, **plan):
+        return self.enterContext(self.host.open(Plan(**plan)))
+
+    def sh(self, sandbox, script, **options):
+        return sandbox.run(["sh", "-c", script], timeout=60, **options)
+
+
+class CommandTest(BoxCase):
+    def test_streams_and_status_come_back(self):
+        result = self.sh(self.open(), "cat >/dev/stdout; echo oops >/dev/stderr; exit 3", stdin=b"\0\xff" * 200_000)
+        self.assertEqual((result.returncode, result.stderr, result.stopped), (3, b"oops\n", None))
+        self.assertEqual(result.stdout, b"\0\xff" * 200_000)
+
+    def test_a_command_that_cannot_start_gets_a_shells_status_and_says_why(self):
+        sandbox = self.open()
+        self.assertEqual(sandbox.run(["no-such"]).stderr, b"no-such: command not found\n")
+        statuses = [sandbox.run(argv).returncode for argv in (["no-such"], ["/usr"], ["echo", "a\0b"], ["true"])]
+        self.assertEqual(statuses, [127, 126, 126, 0])
+
+    def test_a_timeout_keeps_partial_output_and_the_sandbox(self):
+        sandbox = self.open()
+        self.sh(sandbox, "true")
+        result = sandbox.run(["sh", "-c", "echo early; sleep 999"], timeout=0.5)
+        self.assertEqual((result.stdout, result.stopped), (b"early\n", "timeout"))
+        self.assertEqual(sandbox.run(["true"]).returncode, 0)
+
+    def test_a_background_process_can_go_on_printing_after_its_command_ends(self):
+        sandbox = self.open()
+        script = "(until [ -e /tmp/go ]; do sleep 0.01; done; head -c 999999 /dev/zero && touch /tmp/done) &"
+        self.sh(sandbox, script)
+        self.sh(sandbox, "touch /tmp/go")
+        self.assertTrue(eventually(lambda: sandbox.run(["test", "-e", "/tmp/done"]).returncode == 0))
+
+    def test_stop_returns_only_when_what_was_left_running_is_dead(self):
+        for _ in range(10):
+            sandbox = self.open()
+            alive, held = os.pipe2(os.O_NONBLOCK)
+            self.addCleanup(os.close, alive)
+            with sandbox.spawn(["sh", "-c", "for n in $(seq 30); do setsid sleep 60 & done"], (None, held)) as process:
+                os.close(held)
+                self.assertEqual(process.wait(60), 0)
+            sandbox.stop()
+            self.assertEqual(os.read(alive, 1), b"")  # would block while any of them held the other end
+
+    def test_threads_can_share_a_sandbox(self):
+        sandbox, results = self.open(), {}
+
+        def echo(number):
+            results[number] = sandbox.run(["echo", str(number)]).stdout
+
+        threads = [threading.Thread(target=echo, args=(number,)) for number in range(20)]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        self.assertEqual(results, {number: b"%d\n" % number for number in range(20)})
+
+    def test_python3_is_the_harnesss_and_has_threads_locks_and_terminals(self):
+        code = "import multiprocessing, os, sys; multiprocessing.Lock(); os.openpty(); print(sys.version)"
+        self.assertEqual(self.open().run(["python3", "-c", code]).stdout.decode().strip(), sys.version)
+
+    def test_a_missing_guest_is_a_failure_with_a_traceback(self):
+        result = self.open().run(Guest("absent"))
+        self.assertEqual(result.returncode, 1)
+        self.assertIn(b"ModuleNotFoundError", result.stderr)
+
+    def test_put_follows_no_link(self):
+        sandbox, outside = self.open(), write(self.tmp, {"outside": "safe"}) / "outside"
+        self.sh(sandbox, f"ln -s {outside} /.bench/files/prompt")
+        self.assertEqual(sandbox.run(["cat", sandbox.put("prompt", b"new")]).stdout, b"new")
+        self.assertEqual(outside.read_bytes(), b"safe")
+
+
+class IsolationTest(BoxCase):
+    @needs_loopback
+    def test_all_seven_namespaces_are_new(self):
+        names = [f"/proc/self/ns/{name}" for name in ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup")]
+        inside = self.open().run(["readlink", *names]).stdout.decode().split()
+        self.assertEqual(len(set(inside) - set(map(os.readlink, names))), 7)
+
+    def test_the_machines_root_is_never_mapped(self):
+        for user in ((1000, 1000), (0, 0)):
+            sandbox = self.open(user=user, volumes=(Volume("/w"),))
+            self.assertEqual(self.sh(sandbox, "touch /w/made; test -w /proc/sys/kernel/core_pattern").returncode, 1)
+            self.assertNotEqual(os.stat("made", dir_fd=sandbox.view("/w").root).st_uid, 0)
+
+    def test_a_command_inherits_only_its_three_streams(self):
+        self.assertEqual(self.sh(self.open(), "ls /proc/$$/fd; true").stdout.split(), [b"0", b"1", b"2"])
+
+    def test_the_init_can_be_neither_read_nor_killed_and_names_no_path(self):
+        sandbox = self.open()
+        result = self.sh(
+            sandbox, "cat /proc/1/environ || ls /proc/1/fd || { for s in INT TERM KILL STOP; do kill -$s 1; done; }"
+        )
+        self.assertEqual(result.stdout, b"")
+        command_line = sandbox.run(["cat", "/proc/1/cmdline"])
+        self.assertEqual(command_line.returncode, 0)
+        self.assertNotIn(bytes(self.host.scratch), command_line.stdout)
+
+    def test_bringing_the_init_down_is_the_candidates_fault(self):
+        sandbox = self.open()
+        sandbox.run(["python3", "-c", "import resource; resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))"])
+        self.assertEqual((sandbox.run(["true"]).stopped, sandbox.breach), ("sandbox_died", "sandbox_died"))
+
+    def test_only_volumes_are_writable(self):
+        sandbox = self.open(mounts=(Mount(str(self.tmp), "/mounted"),), volumes=(Volume("/frozen", frozen=True),))
+        places = "/ /etc /usr /dev /mounted /frozen /.bench /tmp /dev/shm /home/agent"
+        result = self.sh(sandbox, f"for p in {places}; do touch $p/x 2>/dev/null && echo $p; done")
+        self.assertEqual(result.stdout.split(), [b"/tmp", b"/dev/shm", b"/home/agent"])
+
+    def test_a_private_folder_can_be_mounted(self):
+        write(self.tmp, {"a b,c:é/file": "content"})
+        (self.tmp / "a b,c:é/file").chmod(0o600)
+        sandbox = self.open(mounts=(Mount(str(self.tmp), "/opt/mine"),))
+        self.assertEqual(sandbox.run(["cat", "/opt/mine/a b,c:é/file"]).stdout, b"content")
+
+    def test_a_link_in_an_image_cannot_make_a_mount_point_on_the_host(self):
+        image, outside = self.tmp / "image", self.tmp / "outside"
+        for folder in (self.tmp, image, outside):
+            folder.mkdir(exist_ok=True)
+            os.chown(folder, *owner())
+        (image / "opt").symlink_to("/../.." + str(outside))
+        with self.assertRaisesRegex(Exception, "host_error"):
+            self.open(layers=(str(image),), volumes=(Volume("/opt/new"),))
+        self.assertEqual(list(outside.iterdir()), [])
+
+
+class NetworkTest(BoxCase, LoopbackCase):
+    def test_forward_opens_one_port_in_one_direction(self):
+        server, client = self.open(), self.open()
+        for port in (8001, 8002):
+            self.enterContext(server.spawn(["python3", "-c", ECHO_SERVER, str(port)]))
+        self.assertTrue(eventually(lambda: server.ports() == [8001, 8002]))
+        with client.forward(8001, server):
+            self.assertEqual(client.run(["python3", "-c", CLIENT, "8001"]).stdout, b"HELLO\n")
+            self.assertIn(b"refused", client.run(["python3", "-c", CLIENT, "8002"]).stderr)
+        self.assertIn(b"refused", client.run(["python3", "-c", CLIENT, "8001"]).stderr)
+
+    def test_forward_finds_a_server_that_listens_on_ipv6_alone(self):
+        server, client = self.open(), self.open()
+        code = ECHO_SERVER.replace('"127.0.0.1", int(sys.argv[1]))', '"::1", 8001), family=socket.AF_INET6')
+        process = self.enterContext(server.spawn(["python3", "-c", code]))
+        if eventually(lambda: server.ports() or process.wait(0)) != [8001]:
+            self.skipTest("no IPv6 here")
+        with client.forward(8001, server):
+            self.assertEqual(client.run(["python3", "-c", CLIENT, "8001"]).stdout, b"HELLO\n")
+
+    def test_a_listener_cannot_be_taken_over_and_ends_with_the_sandbox(self):
+        sandbox = self.open()
+        listener = sandbox.listen(3128)
+        code = "import socket; socket.create_server(('127.0.0.1', 3128), reuse_port=True)"
+        self.assertIn(b"in use", sandbox.run(["python3", "-c", code]).stderr)
+        sandbox.stop()
+        self.assertRaises(OSError, listener.accept)
+
+    def test_sockets_that_no_network_namespace_confines_are_refused(self):
+        result = self.open().run(["python3", "-c", f"import socket; socket.socket({int(socket.AF_VSOCK)})"])
+        self.assertIn(b"not supported by protocol", result.stderr)
+
+
+class LimitTest(BoxCase):
+    def python(self, code, **limits):
+        return self.open(limits=Limits(**limits)).run(["python3", "-c", code], timeout=20)
+
+    def test_memory_is_added_up_over_processes(self):
+        code = "import os, time; os.fork(); os.fork(); held = b'x' * (40 << 20); time.sleep(20)"
+        self.assertEqual(self.python(code, memory_mb=100).stopped, "memory_limit")
+
+    def test_pages_that_processes_share_count_once(self):
+        code = "import os, time; held = b'x' * (40 << 20); os.fork(); os.fork(); time.sleep(0.4)"
+        self.assertIsNone(self.python(code, memory_mb=100).stopped)
+
+    def test_a_mapped_file_counts_once_and_unnamed_shared_memory_counts(self):
+        fill = "import mmap, os, time; {}; m = mmap.mmap(fd, {} << 20); [m.write(bytes(1 << 20)) for _ in range({})]"
+        mapped = fill.format("fd = os.open('/tmp/f', os.O_RDWR | os.O_CREAT); os.truncate(fd, 45 << 20)", 45, 45)
+        self.assertIsNone(
+            self.python(f"{mapped}; x = b'x' * (25 << 20); time.sleep(0.3)", memory_mb=100, disk_mb=50).stopped
+        )
+        unnamed = fill.format("fd = -1", 120, 120)
+        self.assertEqual(self.python(f"{unnamed}; time.sleep(20)", memory_mb=100).stopped, "memory_limit")
+
+    def test_files_on_the_tmpfs_count_as_memory(self):
+        code = (
+            "import time; open('/dev/shm/x', 'wb').write(b'x' * (45 << 20)); held = b'x' * (70 << 20); time.sleep(20)"
+        )
+        self.assertEqual(self.python(code, memory_mb=110, disk_mb=50).stopped, "memory_limit")
+
+    def test_detached_system_v_memory_counts(self):
+        code = """if True:
+            import ctypes, time
+            libc = ctypes.CDLL(None)
+            libc.shmat.restype = ctypes.c_void_p
+            for _ in range(12):
+                address = ctypes.c_void_p(libc.shmat(libc.shmget(0, 10 << 20, 0o1600), None, 0))
+                ctypes.memset(address, 1, 10 << 20)
+                libc.shmdt(address)
+            time.sleep(20)"""
+        self.assertEqual(self.python(code, memory_mb=80).stopped, "memory_limit")
+
+    def test_memory_behind_an_exited_main_thread_counts(self):
+        code = """if True:
+            import ctypes, threading, time
+            threading.Thread(target=lambda: (time.sleep(0.1), b"x" * (150 << 20), time.sleep(20))).start()
+            ctypes.CDLL(None).pthread_exit(None)"""
+        self.assertEqual(self.python(code, memory_mb=80).stopped, "memory_limit")
+
+    def test_a_memfd_is_denied_where_only_a_watchdog_counts(self):
+        result = self.python("import os; os.memfd_create('x')")
+        self.assertEqual(b"not implemented" in result.stderr, "memory:watchdog" in self.host.controls)
+
+    def test_one_quota_covers_every_volume(self):
+        sandbox = self.open(limits=Limits(disk_mb=8))
+        result = self.sh(sandbox, "head -c 5M /dev/zero >/tmp/a && echo first && head -c 5M /dev/zero >/dev/shm/b")
+        sandbox.stop()
+        self.assertEqual((result.stdout, result.returncode, sandbox.breach), (b"first\n", 1, "disk_limit"))
+
+    def test_a_quota_on_disk_sees_closed_folders_and_deleted_files(self):
+        hiding = {
+            "closed": "mkdir -m 300 /tmp/d; for n in 1 2 3; do head -c 20M /dev/zero >/tmp/d/$n; done",
+            "deleted": 'for n in 3 4 5; do eval "exec $n>/tmp/f"; rm /tmp/f; head -c 20M /dev/zero >&$n; done',
+        }
+        for name, script in hiding.items():
+            with self.subTest(name):
+                sandbox = self.open(limits=Limits(disk_mb=50, memory_mb=90))
+                self.assertIn("disk:watchdog", sandbox.enforced)
+                self.assertEqual(self.sh(sandbox, f"{script}; sleep 20").stopped, "disk_limit")
+
+    def test_a_store_on_disk_is_removed_whatever_it_holds(self):
+        sandbox = self.open(limits=Limits(disk_mb=50, memory_mb=90))
+        code = """import os; os.chdir('/tmp'); os.mkfifo('p'); os.mkdir('shut', 0)
+for _ in range(2000): os.mkdir('d'); os.chdir('d')"""
+        sandbox.run(["python3", "-c", code])
+        store = Path(sandbox._spec["store"])
+        sandbox.close()
+        self.assertFalse(store.exists())
+
+    def test_processes_are_counted_for_each_sandbox_alone(self):
+        code = """if True:
+            import os, time
+            for count in range(30):
+                try:
+                    os.fork() or (time.sleep(20), os._exit(0))
+                except BlockingIOError:
+                    break
+            print(count)"""
+        self.assertEqual([self.python(code, processes=10).stdout for _ in "ab"], [b"9\n", b"9\n"])
+
+    def test_output_is_cut_at_its_limit(self):
+        result = self.open(limits=Limits(output_mb=1)).run(["head", "-c", "50M", "/dev/zero"])
+        self.assertEqual((len(result.stdout), result.stopped), (1 << 20, "output_limit"))
