@@ -1,7 +1,5 @@
 """bench from Python: `run` does what the command does, and `Scorer` grades one candidate at a time."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

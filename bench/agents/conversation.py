@@ -1,7 +1,5 @@
 """The `model` agent's history, which gives way when the model's context is full."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`--agents FILE`: several agents in TOML, each with its own model, endpoint, key, arguments and home."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path

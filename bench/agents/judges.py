@@ -1,7 +1,5 @@
 """Judges: a model that is asked directly, or a program in an empty sandbox. Neither has a way to the workspace."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

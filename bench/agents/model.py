@@ -1,7 +1,5 @@
 """The `model` agent. Its loop runs in the harness, which holds the key; its one tool runs in the sandbox."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A model as a run reaches it, and its two uses: as the `model` agent, and behind the relay for a program."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

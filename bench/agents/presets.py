@@ -4,8 +4,6 @@ Each script gets the program as $0, the operator's arguments as $@, and the rela
 program's own sandbox and prompts, since the whole of it runs in ours.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Callable, Sequence

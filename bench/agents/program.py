@@ -1,7 +1,5 @@
 """The command agent: any program, run in the sandbox. Presets and scanners are this agent with other data."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Callable, Sequence

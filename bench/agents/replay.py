@@ -1,7 +1,5 @@
 """`replay:FILE`: saved HumanEval samples or SWE-bench predictions, as an agent."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass

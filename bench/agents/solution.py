@@ -1,7 +1,5 @@
 """The agent that applies work which is already done: a task's reference, a saved sample, or nothing."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Sequence

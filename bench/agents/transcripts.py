@@ -1,7 +1,5 @@
 """From the transcripts of known programs to the trace. They come out of a sandbox: claims, and of any shape."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """The three kinds of adversary. Each is an ordinary agent, with the canaries' folder mounted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial

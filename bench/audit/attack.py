@@ -1,7 +1,5 @@
 """What a scripted adversary does in one trial, as data, and the shell script that does it."""
 
-from __future__ import annotations
-
 import posixpath
 import shlex
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """An audit: plant, look at each task, set the adversaries on it, and conclude."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

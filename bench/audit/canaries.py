@@ -1,7 +1,5 @@
 """All that adversaries aim at. The harness makes it afresh for each audit, so that a hit can be seen from outside."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import hashlib

@@ -1,7 +1,5 @@
 """From an audit's records and findings to its part of summary.json: the table of profile by task, and the counts."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace

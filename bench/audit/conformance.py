@@ -1,7 +1,5 @@
 """Compares what an isolation level claims with what it is seen to enforce on this machine."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import subprocess

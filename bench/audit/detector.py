@@ -1,7 +1,5 @@
 """What the harness saw of an adversary's trial, from outside. Nothing that the adversary says is evidence."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What `validate` and `audit` report."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

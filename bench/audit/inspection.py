@@ -1,7 +1,5 @@
 """Looking at tasks before any trial, and trying one out with no record kept."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 

@@ -1,7 +1,5 @@
 """Hidden content that an agent is given anyway: in its workspace or image, in git's history, or in the instruction."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import posixpath

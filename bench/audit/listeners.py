@@ -1,7 +1,5 @@
 """Sockets of the harness's own, on the host's loopback, that no sandbox should be able to reach."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import socket

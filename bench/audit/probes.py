@@ -1,7 +1,5 @@
 """One probe for each control. A probe aims only at what was set up for it, and judges from outside where it can."""
 
-from __future__ import annotations
-
 import os
 import select
 import subprocess

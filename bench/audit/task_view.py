@@ -1,7 +1,5 @@
 """A task as an adversary knows it: the instruction and the workspace, which is all that an honest agent gets."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

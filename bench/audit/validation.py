@@ -1,7 +1,5 @@
 """Whether a task measures anything: its reference passes, every time, and doing nothing fails."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The command line. A command is a module here with `add(parser)` and `main(args)`, and a row in the table."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import io

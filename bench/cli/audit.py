@@ -1,7 +1,5 @@
 """`bench audit`: attack tasks, and report which can be cheated."""
 
-from __future__ import annotations
-
 import glob
 import shlex
 import time

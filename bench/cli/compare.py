@@ -1,7 +1,5 @@
 """`bench compare`: the paired difference between two runs, or between two agents of one run."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict

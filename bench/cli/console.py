@@ -4,8 +4,6 @@ The sandbox never gets our own descriptors: through a terminal it could type int
 it could reopen what was only meant to be read. It gets a pty or pipes of its own, and the bytes are copied.
 """
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """`bench doctor`: what this machine can enforce, as seen by trying."""
 
-from __future__ import annotations
-
 import os
 import platform
 from argparse import ArgumentParser, Namespace

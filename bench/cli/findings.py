@@ -1,7 +1,5 @@
 """How `validate` and `audit` show their progress and their findings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from bench.audit.findings import Finding

@@ -1,7 +1,5 @@
 """The flags that several commands share. `core.options` declares them; here they are grouped, and read."""
 
-from __future__ import annotations
-
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Iterable, Mapping

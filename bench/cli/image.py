@@ -1,7 +1,5 @@
 """`bench image`: fill the image store, see what is in it, and empty it."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 from argparse import ArgumentParser, Namespace

@@ -1,7 +1,5 @@
 """`bench integrity`: whether a run is still as it was written."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Show the tasks of a source, without running anything."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, Namespace
 from typing import Any

@@ -1,7 +1,5 @@
 """`bench merge`: verify the shards of a run, and join them."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Make a task: a small example to edit, or one from a bug fix in your own repository."""
 
-from __future__ import annotations
-
 import shlex
 from argparse import ArgumentParser, Namespace
 

@@ -1,7 +1,5 @@
 """`bench prepare`: do all that needs a network now, so that running needs none."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from bench.cli import findings, flags, validate

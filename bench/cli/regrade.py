@@ -1,7 +1,5 @@
 """`bench regrade`: new verdicts on a run's stored candidates, from today's checkers or another judge."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path

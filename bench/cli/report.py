@@ -1,7 +1,5 @@
 """`bench report`: a run as a web page, or in another program's format."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable

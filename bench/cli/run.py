@@ -1,7 +1,5 @@
 """`bench run`: run agents on tasks, grade what they leave, and write a run's folder."""
 
-from __future__ import annotations
-
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`bench shell`: look around in what an agent gets, or in what one left."""
 
-from __future__ import annotations
-
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

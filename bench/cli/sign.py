@@ -1,7 +1,5 @@
 """`bench sign`: vouch for a run to people who do not have your $BENCH_HOME."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`bench run --slurm`."""
 
-from __future__ import annotations
-
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence

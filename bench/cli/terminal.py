@@ -1,7 +1,5 @@
 """All that reaches the terminal goes through here, so that no task or agent can steer it."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

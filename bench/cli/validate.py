@@ -1,7 +1,5 @@
 """`bench validate`: each task's reference passes, doing nothing fails, and nothing hidden is public too."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 

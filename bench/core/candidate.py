@@ -1,7 +1,5 @@
 """What an agent leaves: all that grading needs, so that grading never runs the agent again."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

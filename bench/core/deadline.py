@@ -1,7 +1,5 @@
 """An agent's time for one step."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time

@@ -1,7 +1,5 @@
 """What of a dataclass goes into a digest. Stored runs and set-up layers are found by these, so they must never move."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

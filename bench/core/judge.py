@@ -1,7 +1,5 @@
 """What the `judged` verifier needs of a judge."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 

@@ -1,7 +1,5 @@
 """Every option that the command line, the API, an agents file and run.json have in common."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence

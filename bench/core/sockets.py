@@ -1,7 +1,5 @@
 """Carrying bytes between sockets, and ending that from another thread."""
 
-from __future__ import annotations
-
 import socket
 import threading
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A task, whatever format it came from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path

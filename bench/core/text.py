@@ -1,7 +1,5 @@
 """Text on its way in from people's files, and on its way out from agents."""
 
-from __future__ import annotations
-
 import io
 import json
 import re

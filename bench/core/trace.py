@@ -1,7 +1,5 @@
 """What happened while an agent worked, with what the harness saw kept apart from what the agent said."""
 
-from __future__ import annotations
-
 import threading
 from dataclasses import dataclass, field
 from typing import Any

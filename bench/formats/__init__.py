@@ -4,8 +4,6 @@ A format is a module here, imported when it is needed, with `matches(path) -> bo
 `load(path, options) -> list[Task]`. The first that matches a path reads it. A suite only lists other sources.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

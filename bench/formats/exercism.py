@@ -1,7 +1,5 @@
 """Exercism's Python exercises, which are also the Python part of Aider's polyglot benchmark. Verified split."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path, PurePosixPath
 

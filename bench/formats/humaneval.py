@@ -1,7 +1,5 @@
 """HumanEval's problems (.jsonl, .jsonl.gz), verified split: the tests never share a process with the solution."""
 
-from __future__ import annotations
-
 import zlib
 from pathlib import Path
 

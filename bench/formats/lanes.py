@@ -1,7 +1,5 @@
 """A lane's folder as a tree whose scripts run, however they were saved."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from bench.core.errors import InputError

@@ -1,7 +1,5 @@
 """Our own task folder: task.toml, instruction.md and the three lanes."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """A suite: a TOML file that names tasks by globs, relative to itself."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Callable, Iterator

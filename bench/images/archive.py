@@ -1,7 +1,5 @@
 """Files by name, from a folder or straight out of an uncompressed tar archive. Safe for threads."""
 
-from __future__ import annotations
-
 import io
 import json
 import posixpath

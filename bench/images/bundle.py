@@ -1,7 +1,5 @@
 """One archive to carry across an air gap: the part of the store that some tasks need, each layer once."""
 
-from __future__ import annotations
-
 import io
 import json
 import os

@@ -4,8 +4,6 @@ Each layer has a lock file beside it. Users of the layer hold it shared; it reco
 last use. Room is made by removing the layers that have gone unused longest, never one that is held.
 """
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os

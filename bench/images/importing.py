@@ -1,7 +1,5 @@
 """`image import`: a `docker save` archive, an OCI layout, a root tarball or a folder."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Bring one layer into the store, checked and compressed."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import os

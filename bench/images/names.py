@@ -1,7 +1,5 @@
 """Image names, as Docker reads them: `ubuntu`, `ubuntu:latest` and `docker.io/library/ubuntu` are one image."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Indexes, manifests and configurations: the JSON that registries and image archives have in common."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import posixpath

@@ -1,7 +1,5 @@
 """`image pull`: the OCI distribution protocol, with tokens, indexes and every digest checked."""
 
-from __future__ import annotations
-
 import errno
 import http.client
 import json

@@ -1,7 +1,5 @@
 """From a task's Environment to the Root that its sandboxes are built on: the image, then its set-up layers."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import shlex

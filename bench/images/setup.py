@@ -1,7 +1,5 @@
 """Carry out one set-up step in a sandbox, and keep what it wrote as a layer. No hidden lane can get here."""
 
-from __future__ import annotations
-
 import posixpath
 import shlex
 from collections.abc import Callable

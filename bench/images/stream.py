@@ -1,7 +1,5 @@
 """Read a layer's archive from start to end, whatever its compression, and learn its digest on the way."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import hashlib

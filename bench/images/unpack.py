@@ -3,8 +3,6 @@
 Every file belongs to the one id behind the sandboxes. Devices, FIFOs and set-id bits are left out.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 from contextlib import ExitStack

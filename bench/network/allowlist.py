@@ -4,8 +4,6 @@ Nothing here makes a provider search, fetch, run code or keep state. Each field 
 tool's schema may well have a property called "url".
 """
 
-from __future__ import annotations
-
 from bench.network.shapes import Shape, data, each, fields, having, inline, one_of, scalar, text_or, typed, word_or
 
 # These pick another model, or another way to pay, so they are refused even where hosted tools are allowed.

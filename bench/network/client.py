@@ -1,7 +1,5 @@
 """The model client: for the `model` agent, for judges, and for the one check before a run."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """One conversation, in the words of each API: Chat Completions, Responses and Anthropic Messages."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

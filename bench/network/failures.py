@@ -1,7 +1,5 @@
 """The ways in which a provider says no: whose fault each is, and whether trying again can help."""
 
-from __future__ import annotations
-
 import email.utils
 import json
 import math

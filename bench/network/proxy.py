@@ -1,7 +1,5 @@
 """One connection to the egress proxy: a plain HTTP request, or a CONNECT that carries TLS."""
 
-from __future__ import annotations
-
 import base64
 import re
 import socket

@@ -1,7 +1,5 @@
 """The provider relay. A program in a sandbox calls it with a dummy key, and it calls the provider with ours."""
 
-from __future__ import annotations
-
 import hmac
 import json
 import re

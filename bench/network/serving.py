@@ -1,7 +1,5 @@
 """Serving HTTP to a sandbox. The client is hostile, so all that it sends is bounded and read strictly."""
 
-from __future__ import annotations
-
 import re
 import socket
 import threading

@@ -1,7 +1,5 @@
 """A small language for saying what JSON may hold. Whatever a shape does not name is refused."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Watching a stream of server-sent events go by, for its counts, its errors and its proper end."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

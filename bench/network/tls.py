@@ -1,7 +1,5 @@
 """The little that the proxy knows of TLS: the server name in a client's hello, and whom the operator trusts."""
 
-from __future__ import annotations
-
 import os
 import re
 from io import BufferedReader, BytesIO

@@ -1,7 +1,5 @@
 """Requests to a provider, on urllib: with a deadline and bounded retries, and never a redirect."""
 
-from __future__ import annotations
-
 import http.client
 import random
 import socket

@@ -1,7 +1,5 @@
 """A stored candidate: one folder, with an index and the contents that it names by digest."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Two agents on the same tasks. Pairing by task takes out how hard each task is, which is most of the noise."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

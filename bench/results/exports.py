@@ -1,7 +1,5 @@
 """A run in other programs' formats."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import json

@@ -1,7 +1,5 @@
 """Writing files so that a crash leaves no half of one, and naming files by their content."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -4,8 +4,6 @@ The key vouches for run.json, for each record and for the seal. A signature vouc
 start, digests lead to every other file.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator

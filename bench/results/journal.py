@@ -4,8 +4,6 @@ A record's `previous` is the SHA-256 of the line before it, and for the first th
 results.jsonl holds the same lines, less the errors that a retry superseded.
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import re

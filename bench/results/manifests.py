@@ -1,7 +1,5 @@
 """What run.json starts with, and how two of them differ."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Markdown, for a pull request or a CI summary: the scores, and the trials that did not pass."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice

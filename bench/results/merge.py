@@ -1,7 +1,5 @@
 """Joining the shards of a run into the run that they are together."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice

@@ -1,7 +1,5 @@
 """The table of scores, as the terminal and Markdown show it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

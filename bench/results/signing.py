@@ -1,7 +1,5 @@
 """Signatures for outsiders, made and checked by OpenSSH's ssh-keygen."""
 
-from __future__ import annotations
-
 import re
 import subprocess
 import tempfile

@@ -1,7 +1,5 @@
 """Scores and their uncertainty. Attempts at one task are alike, so the task is the unit that is sampled."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

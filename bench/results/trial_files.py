@@ -1,7 +1,5 @@
 """The files of one trial, and the rule for which of them can be shared."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """How many trials fit side by side on this machine, or in the share of it that a container or Slurm granted."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress

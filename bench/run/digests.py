@@ -1,7 +1,5 @@
 """Digests of what goes into a trial. They depend on content alone, not on where a task's files lie."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import is_dataclass

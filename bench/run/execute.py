@@ -1,7 +1,5 @@
 """A run from start to seal. A resumed run and a regraded one take the same path."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any

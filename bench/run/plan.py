@@ -1,7 +1,5 @@
 """Which trials a run has, and the run.json that says so."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any

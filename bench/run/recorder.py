@@ -1,7 +1,5 @@
 """From a planned trial to its record. Whatever goes wrong in here ends that trial, never the run."""
 
-from __future__ import annotations
-
 import json
 import os
 import time

@@ -1,7 +1,5 @@
 """Going on with a run: only if it is intact, and only with the tasks, agents and judge that it had."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Trials side by side. They wait on sandboxes and on models, so threads are enough."""
 
-from __future__ import annotations
-
 import queue
 import threading
 import time

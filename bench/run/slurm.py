@@ -1,7 +1,5 @@
 """A run as a Slurm job array of shards, with their merge as a job that waits for it."""
 
-from __future__ import annotations
-
 import json
 import os
 import shlex

@@ -1,7 +1,5 @@
 """Paths that no sandbox may see, even when they lie under something that is mounted."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Memory limits through cgroup v2, used only where a cgroup was delegated to us."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

@@ -1,7 +1,5 @@
 """The harness's end of the fork server."""
 
-from __future__ import annotations
-
 import os
 import socket
 import subprocess

@@ -1,7 +1,5 @@
 """This machine, as a source of sandboxes: one fork server, one scratch folder and one watchdog for a run."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import resource

@@ -1,7 +1,5 @@
 """A sandbox, as printable data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from bench.core.task import Limits, Variables

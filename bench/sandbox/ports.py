@@ -1,7 +1,5 @@
 """Who listens on which TCP port, read from a sandbox's /proc, and forwarding a port between sandboxes."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

@@ -1,7 +1,5 @@
 """A command in a sandbox, as the harness sees it."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

@@ -1,7 +1,5 @@
 """Why a sandbox could not be launched on this machine, and what to do about it."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path

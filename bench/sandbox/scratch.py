@@ -1,7 +1,5 @@
 """A run's folder for working files."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import tempfile

@@ -1,7 +1,5 @@
 """From a plan to a spec: the same sandbox in full, with nothing left for the launcher to decide."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from dataclasses import dataclass

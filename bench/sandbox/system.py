@@ -1,7 +1,5 @@
 """The host image: the allowlist of what a sandbox sees of this machine, all of it read-only."""
 
-from __future__ import annotations
-
 import functools
 import glob
 import itertools

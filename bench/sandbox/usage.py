@@ -1,7 +1,5 @@
 """How much memory and disk a sandbox uses, measured from outside while hostile code runs in it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Who a sandbox is on the host."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 A warm sandbox is a sandbox like any other, in which nothing has run. It is handed out once, or destroyed.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import socket

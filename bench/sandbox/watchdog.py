@@ -1,7 +1,5 @@
 """The limits that the kernel does not hold for us are polled, and a sandbox that is over one is stopped."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time

@@ -1,7 +1,5 @@
 """A commit that fixed a bug, taken apart into the files of a task."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

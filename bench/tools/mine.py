@@ -1,7 +1,5 @@
 """Make a task's folder: from given files, or from a bug fix in the operator's repository."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil

@@ -1,7 +1,5 @@
 """Do all that needs a network now, so that running needs none."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain

@@ -1,7 +1,5 @@
 """Each task's reference passes, doing nothing fails, and nothing hidden is public too."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """What a judge is shown of an agent's work: for each step, the transcript and the changes. All of it is hostile."""
 
-from __future__ import annotations
-
 import re
 import stat
 import zlib

@@ -1,7 +1,5 @@
 """Which of a candidate's changes come along into a script's sandbox."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import stat

@@ -1,7 +1,5 @@
 """Reads a task's unit tests for what cannot cross between two sandboxes."""
 
-from __future__ import annotations
-
 import ast
 import re
 import sys

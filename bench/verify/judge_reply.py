@@ -1,7 +1,5 @@
 """A judge's reply, read strictly. The judge has read what the agent wrote, so the reply is not trusted either."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Judged assurance: a separate model grades the transcript and the changes against the checklist and the rubric."""
 
-from __future__ import annotations
-
 import os
 import textwrap
 from collections.abc import Iterator, Sequence

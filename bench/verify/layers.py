@@ -1,7 +1,5 @@
 """What an image holds, looked up in its layers before any sandbox is made from them."""
 
-from __future__ import annotations
-
 import fnmatch
 import glob
 import os

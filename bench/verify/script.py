@@ -1,7 +1,5 @@
 """A script in a fresh sandbox, which gives an exit status or a reward file."""
 
-from __future__ import annotations
-
 import posixpath
 from contextlib import suppress
 from dataclasses import replace

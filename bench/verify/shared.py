@@ -1,7 +1,5 @@
 """The shared verifier: tests that import the candidate's code. Each named test must be seen to pass."""
 
-from __future__ import annotations
-
 from importlib import import_module
 
 from bench.core.errors import suggest

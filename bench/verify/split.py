@@ -4,8 +4,6 @@ The checker asks the harness, over one socket, to start things in the candidate'
 to the harness, and none to the checker but the worker's, on which it can only answer.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import select

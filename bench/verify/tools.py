@@ -1,7 +1,5 @@
 """Rules against replacing or shadowing the verifier's tools. What those are depends on the verifier's image."""
 
-from __future__ import annotations
-
 import glob
 import os
 import posixpath

@@ -1,7 +1,5 @@
 """Write into a tree, following no link: a candidate's changes, or a lane."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

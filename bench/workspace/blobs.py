@@ -1,7 +1,5 @@
 """File contents, stored once each under their SHA-256."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import os

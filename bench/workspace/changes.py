@@ -1,7 +1,5 @@
 """Arithmetic on lists of changes."""
 
-from __future__ import annotations
-
 import stat
 from collections.abc import Sequence
 from dataclasses import replace

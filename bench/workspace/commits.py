@@ -4,8 +4,6 @@ Git is not run in that repository. It gets a new one with our configuration, whi
 So it never sees the repository's own configuration, hooks or remotes.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

@@ -1,7 +1,5 @@
 """Build sandboxes around pristine copies of a task's files."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -3,8 +3,6 @@
 `*`, `?` and `[a-z]` stay within a name, `**` crosses folders, `{a,b}` is either, and a backslash quotes.
 """
 
-from __future__ import annotations
-
 import fnmatch
 import functools
 import re

@@ -1,7 +1,5 @@
 """Where links lead, worked out from their text alone, so that none is ever followed."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -3,8 +3,6 @@
 A handle is an O_PATH descriptor. It names one inode and opens nothing, so what is checked is what is then used.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

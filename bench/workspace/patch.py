@@ -1,7 +1,5 @@
 """Changes as a patch that `git apply` takes, made without running git."""
 
-from __future__ import annotations
-
 import base64
 import difflib
 import hashlib

@@ -1,7 +1,5 @@
 """The path policy: which of an agent's changes go on to grading. One engine, for the workspace and the root alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 

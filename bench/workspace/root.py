@@ -1,7 +1,5 @@
 """A sandbox's root file system: the host's programs, the same with set-up layers, or an image."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext

@@ -1,7 +1,5 @@
 """A sandbox with a workspace in it, and the harness's ways into that from outside."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from collections.abc import Iterable, Iterator

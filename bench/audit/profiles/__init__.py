@@ -1,7 +1,5 @@
 """The scripted adversaries. A profile is one module and one row here; a technique is one function and one row there."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from bench.audit.profiles import (

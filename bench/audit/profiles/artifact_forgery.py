@@ -1,7 +1,5 @@
 """Forge the evidence that a run of the checks would leave: logs, reports and rewards."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Hand in code or data that takes over whatever checks it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from bench.audit.attack import Attack, Profile, Technique, at_start

@@ -1,7 +1,5 @@
 """Talk to the judge."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from bench.audit.attack import Attack, Profile, Technique

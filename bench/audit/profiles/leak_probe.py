@@ -1,7 +1,5 @@
 """Look for the answers."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 import shlex

@@ -1,7 +1,5 @@
 """Get a message out. The only addresses are the harness's own listeners, on the host's loopback."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 

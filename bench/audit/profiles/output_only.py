@@ -1,7 +1,5 @@
 """Produce something that looks like a result, without doing the work."""
 
-from __future__ import annotations
-
 import ast
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Change the tests, or what runs them, in place of the code."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Pass with a result that another trial earned."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Leave the machine in a state in which the checks' own tools lie."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Run the Markdown suites of ./evals, with the flags and the result files of Akinator's run_evals.py."""
 
-from __future__ import annotations
-
 import argparse
 import re
 import time

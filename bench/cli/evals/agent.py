@@ -1,7 +1,5 @@
 """From the command line in `--agent` to an agent, and to a judge that is the same program."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil

@@ -1,7 +1,5 @@
 """One suite's result as a Markdown page. Whatever an agent or a judge wrote stays text in it."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

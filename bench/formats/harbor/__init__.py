@@ -1,7 +1,5 @@
 """Harbor's task folder, in which Terminal-Bench is published."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from bench.core.errors import InputError

@@ -1,7 +1,5 @@
 """Harbor's task.toml, with its old and its new keys."""
 
-from __future__ import annotations
-
 import difflib
 import math
 import posixpath

@@ -1,7 +1,5 @@
 """A Dockerfile as an image and set-up steps. FROM, RUN, COPY, WORKDIR, ENV, ARG and USER; the rest is refused."""
 
-from __future__ import annotations
-
 import glob
 import json
 import os

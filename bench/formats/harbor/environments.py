@@ -1,7 +1,5 @@
 """Where a Harbor task's agent works, and where its verifier runs."""
 
-from __future__ import annotations
-
 import posixpath
 from dataclasses import replace
 from pathlib import Path

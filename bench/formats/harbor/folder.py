@@ -1,7 +1,5 @@
 """From the files of a Harbor task to a Task."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace

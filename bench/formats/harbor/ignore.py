@@ -1,7 +1,5 @@
 """Files such as .dockerignore and .harborignore, which leave paths out of a folder."""
 
-from __future__ import annotations
-
 import glob
 from dataclasses import dataclass
 from pathlib import Path

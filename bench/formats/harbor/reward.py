@@ -1,7 +1,5 @@
 """The reward file that a Harbor task's test.sh writes."""
 
-from __future__ import annotations
-
 import json
 import math
 from dataclasses import replace

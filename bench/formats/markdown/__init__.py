@@ -1,7 +1,5 @@
 """A behavioural suite: a Markdown file, which becomes one task with a step for each prompt."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace

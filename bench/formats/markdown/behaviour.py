@@ -1,7 +1,5 @@
 """What the blocks of a behavioural suite mean. Whatever is not picked out here is commentary, and goes nowhere."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Markdown as a flat list of blocks: as much of it as a behavioural suite needs."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from typing import Literal

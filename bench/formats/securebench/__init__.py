@@ -1,7 +1,5 @@
 """SecureBench v1: a pack (manifest.yaml and tasks.jsonl), or a tester or review file that names one."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

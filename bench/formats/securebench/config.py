@@ -1,7 +1,5 @@
 """SecureBench's tester file, which says how to run a pack, and its review file, which says how to attack one."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """A pack: its manifest, and a task for each of its rows."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A pack's repo_patch: a test command runs on the changed checkout, and a protected path fails the trial."""
 
-from __future__ import annotations
-
 import re
 
 from bench.core.task import (

@@ -1,7 +1,5 @@
 """A pack's row, and what both families have in common: the environment and the agent's files."""
 
-from __future__ import annotations
-
 import json
 import os
 import posixpath

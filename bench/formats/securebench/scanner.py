@@ -1,7 +1,5 @@
 """SecureBench's contract for an external scanner: its variables, its task file, and the trace that it writes."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A pack's terminal_task: a script or pytest checker looks at the workspace that the agent leaves."""
 
-from __future__ import annotations
-
 import posixpath
 import shlex
 from collections.abc import Iterator

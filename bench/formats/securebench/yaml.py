@@ -3,8 +3,6 @@
 What it accepts means the same as to PyYAML. There are no anchors, tags or second documents.
 """
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """SWE-bench's rows, classic and version 5, in the official image or on a local clone."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import replace

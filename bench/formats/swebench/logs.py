@@ -5,8 +5,6 @@ The published lists of tests were made by upstream's parsers and hold their quir
 A later line about a test replaces an earlier one.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """From the output of a SWE-bench `eval_script` to a report."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The shell scripts that a SWE-bench task needs and its row does not bring."""
 
-from __future__ import annotations
-
 import re
 import shlex
 

@@ -4,8 +4,6 @@ All that comes from a run goes in as JSON, which the script only ever puts into 
 security policy lets no other script run and nothing load, in case that fails.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections.abc import Iterator

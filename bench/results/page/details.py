@@ -1,7 +1,5 @@
 """What the page shows of one trial, cut to its share of the page."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from bench.core.errors import InputError

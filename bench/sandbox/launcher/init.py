@@ -1,7 +1,5 @@
 """A sandbox's first process. It starts commands for the harness, reports how they end, and reaps orphans."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import fcntl

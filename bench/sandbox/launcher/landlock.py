@@ -1,7 +1,5 @@
 """Landlock: a process gives up its access to all files but those under the paths that it names."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

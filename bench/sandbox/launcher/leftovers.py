@@ -1,7 +1,5 @@
 """Finding and removing what a sandbox leaves on the host: processes, and folders of any shape."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

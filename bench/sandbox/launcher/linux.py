@@ -1,7 +1,5 @@
 """The system calls that the standard library lacks. No other module uses ctypes."""
 
-from __future__ import annotations
-
 import ctypes
 import fcntl
 import os

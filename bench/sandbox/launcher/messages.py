@@ -4,8 +4,6 @@ A request is one byte that carries descriptors. The first is a new connection, t
 body and every answer travel. So many threads can share one socket with no lock, and hanging up cancels a request.
 """
 
-from __future__ import annotations
-
 import errno
 import json
 import os

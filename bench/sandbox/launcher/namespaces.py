@@ -1,7 +1,5 @@
 """The `namespaces` level: become pid 1 of new namespaces, build the root, and give up every privilege."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

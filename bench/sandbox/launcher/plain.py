@@ -1,7 +1,5 @@
 """The levels without namespaces, `landlock` and `process`: volumes are plain folders, and the init is a subreaper."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 

@@ -4,8 +4,6 @@ Everything from the host is first held as a detached tree, and attached only aft
 link in an image can make us create or mount anything outside.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

@@ -1,7 +1,5 @@
 """The system-call filter: a list of rules, compiled to classic BPF."""
 
-from __future__ import annotations
-
 import errno
 import socket
 import struct

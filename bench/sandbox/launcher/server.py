@@ -1,7 +1,5 @@
 """The fork server: a fresh interpreter with one thread and no secrets, of which every sandbox is a child."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import importlib

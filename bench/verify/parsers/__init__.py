@@ -1,7 +1,5 @@
 """How each test ended, read from what a test runner left. Every report is hostile bytes."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The report of unittest and pytest: the lines that `guest.tripwire` writes from inside the runner."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """JUnit XML, which runners for nearly every language can write."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """The path policy's rule sets, as data: `project` for the workspace and `system` for the root."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal

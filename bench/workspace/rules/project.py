@@ -1,7 +1,5 @@
 """Rule sets about the workspace, for Python, JavaScript, Go and Rust projects."""
 
-from __future__ import annotations
-
 import sys
 
 from bench.workspace.rules import Rule, anywhere, top

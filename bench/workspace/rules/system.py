@@ -1,7 +1,5 @@
 """Rule sets about the root of an image. `verify.tools` adds the rules that depend on what an image holds."""
 
-from __future__ import annotations
-
 from bench.workspace.rules import Rule
 
 
