@@ -1,4 +1,4 @@
-"""bench from Python: `run` does what the command does, and `Scorer` grades one candidate at a time."""
+"""bench from Python. Nothing here prints, and what would be exit status 2 before a run raises BenchError."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -7,39 +7,56 @@ from pathlib import Path
 from bench import formats
 from bench.agents import load_agents
 from bench.agents.judges import judge
-from bench.agents.solution import apply_solution
-from bench.core.closing import Closing
-from bench.core.errors import BenchError, InputError, suggest
+from bench.audit.findings import Finding
+from bench.core.candidate import Candidate, Change, Ending, Usage, Work
+from bench.core.errors import BenchError, require
 from bench.core.judge import Judge
-from bench.core.options import AgentOptions, JudgeOptions, RunOptions, SourceOptions
-from bench.core.task import Solution, Task
-from bench.core.tree import Inline
+from bench.core.options import AgentOptions, ImageOptions, JudgeOptions, ModelOptions, RunOptions, SourceOptions
+from bench.core.task import (
+    Brief,
+    Copy,
+    Environment,
+    Item,
+    Judged,
+    Limits,
+    Policy,
+    Script,
+    SetupCommand,
+    Shared,
+    Solution,
+    Split,
+    Step,
+    Task,
+)
+from bench.core.trace import Denial, Trace
+from bench.core.tree import Commit, Folder, Inline, Stack
 from bench.core.verdict import Verdict
-from bench.results import Record, Run
+from bench.episode import CommandResult, Episode
+from bench.permissions import Permissions
+from bench.results import Key, Record, Run
 from bench.run import execute
-from bench.runtime import Runtime
+from bench.scorer import Scorer, require_tasks
+from bench.tools import prepare as _prepare
+from bench.tools import validate as _validate
+from bench.tools.mine import task_from_fix
+from bench.tools.prepare import Preparation
+from bench.tools.validate import Validation
+from bench.workspace.blobs import Blobs
 
-__all__ = [
-    "AgentOptions",
-    "BenchError",
-    "JudgeOptions",
-    "Record",
-    "Run",
-    "RunOptions",
-    "Scorer",
-    "SourceOptions",
-    "Task",
-    "Verdict",
-    "judge",
-    "load",
-    "run",
-    "score",
-]
+__all__ = [  # noqa: RUF022
+    "load", "run", "judge", "score", "validate", "prepare", "task_from_fix", "BenchError",
+    "Scorer", "Episode", "CommandResult", "Judge", "Verdict", "Denial", "Validation", "Preparation", "Finding",
+    "AgentOptions", "ImageOptions", "JudgeOptions", "ModelOptions", "RunOptions", "SourceOptions",
+    "Run", "Record", "Key", "Candidate", "Work", "Change", "Ending", "Usage", "Trace", "Blobs",
+    "Task", "Brief", "Step", "Environment", "SetupCommand", "Copy", "Limits", "Policy", "Solution",
+    "Split", "Shared", "Script", "Judged", "Item", "Folder", "Inline", "Commit", "Stack",
+]  # fmt: skip
 
 
 def load(*sources: str | os.PathLike[str], options: SourceOptions | None = None) -> list[Task]:
     """The tasks of these sources; with none, those of the starter suite."""
-    return formats.load([os.fspath(source) for source in sources], options or SourceOptions())
+    require("options", options, SourceOptions, type(None))
+    return formats.load(_names(sources), options or SourceOptions())
 
 
 def run(
@@ -50,38 +67,10 @@ def run(
     judge: Judge | None = None,
     on_record: Callable[[Record], None] | None = None,
 ) -> Run:
-    """Run the agents on the tasks, and write a run's folder. Prints nothing."""
-    return execute(tasks, load_agents(agents or AgentOptions()), options or RunOptions(), judge, on_record)
-
-
-class Scorer(Closing):
-    """Keeps sandboxes ready for these tasks, and records nothing. Threads can share one."""
-
-    def __init__(self, tasks: Sequence[Task], options: RunOptions | None = None, judge: Judge | None = None) -> None:
-        self._tasks = {task.id: task for task in tasks}
-        self._runtime = Runtime.open(tasks, options or RunOptions(), judge)
-
-    def score(
-        self,
-        task: Task | str,
-        *,
-        files: Mapping[str, str | bytes] | None = None,
-        patch: str | bytes | None = None,
-        answer: str = "",
-    ) -> Verdict:
-        """Lay `files` over the task's workspace, apply `patch`, and grade that with `answer` as the final text."""
-        name = task if isinstance(task, str) else task.id
-        if name not in self._tasks:
-            raise InputError(name, f"is not one of this Scorer's tasks; {suggest(name, self._tasks)}")
-        # The names may be a model's. A bad one is its failure, and must not end a training loop.
-        if not _fit_together(files or {}):
-            return Verdict.of("apply_failed", "none", "a file's path leads out of the workspace, or through another")
-        contents = {path: _bytes(content) for path, content in (files or {}).items()}
-        solution = Solution(Inline.of(contents), _bytes(patch) if patch else None, answer=answer, lenient=True)
-        return self._runtime.start(self._tasks[name]).complete(lambda trial: apply_solution(solution, trial))
-
-    def close(self) -> None:
-        self._runtime.close()
+    """Run the agents on the tasks, and write a run's folder."""
+    require_tasks(tasks)
+    agents, options = _checked(agents, options)
+    return execute(tasks, load_agents(agents), options, judge, on_record)
 
 
 def score(
@@ -92,14 +81,42 @@ def score(
         return scorer.score(task, files=files, patch=patch, answer=answer)
 
 
-def _bytes(content: str | bytes) -> bytes:
-    return content.encode(errors="replace") if isinstance(content, str) else content
+def validate(
+    tasks: Sequence[Task],
+    agents: AgentOptions | None = None,
+    options: RunOptions | None = None,
+    *,
+    judge: Judge | None = None,
+) -> Validation:
+    """As `bench validate`. Of `agents`, the references get the mounts, variables and hosts."""
+    require_tasks(tasks)
+    agents, options = _checked(agents, options)
+    return _validate.validate(tasks, Permissions.of(agents), options, judge)
 
 
-def _fit_together(files: Mapping[str, object]) -> bool:
-    return all(
-        path.isprintable()
-        and not {"", ".", ".."} & set(path.split("/"))
-        and not any(str(parent) in files for parent in Path(path).parents)
-        for path in files
-    )
+def prepare(
+    *sources: str | os.PathLike[str],
+    selection: SourceOptions | None = None,
+    agents: AgentOptions | None = None,
+    options: RunOptions | None = None,
+    judge: Judge | None = None,
+    bundle: str | os.PathLike[str] | None = None,
+) -> Preparation:
+    """As `bench prepare`. Set-up gets the hosts in `options.images`, and the references those in `agents`."""
+    require("selection", selection, SourceOptions, type(None))
+    require("bundle", bundle, str, os.PathLike, type(None))
+    agents, options = _checked(agents, options)
+    chosen, destination = selection or SourceOptions(), Path(bundle) if bundle else None
+    return _prepare.prepare(_names(sources), chosen, Permissions.of(agents), options, judge, destination)
+
+
+def _names(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
+    for source in sources:
+        require("each source", source, str, os.PathLike)
+    return [os.fspath(source) for source in sources]
+
+
+def _checked(agents: AgentOptions | None, options: RunOptions | None) -> tuple[AgentOptions, RunOptions]:
+    require("agents", agents, AgentOptions, type(None))
+    require("options", options, RunOptions, type(None))
+    return agents or AgentOptions(), options or RunOptions()

@@ -58,15 +58,12 @@ class Runtime(Closing):
         """
         check_tasks(tasks, options)
         host = _start_host(tasks, options, trusted)
-        try:
+        with host.closed_on_error():
             for note in host.notes:
                 options.notice(note)
             runtime = cls(host, _roots(tasks, host, options), judge, secrets)
             for task in () if options.images.preparing else tasks:
                 runtime.set_up(task)
-        except BaseException:
-            host.close()
-            raise
         return runtime
 
     def start(

@@ -56,7 +56,7 @@ class Trial(Closing):
         self.task, self.attempt = task, attempt
         self.steps: list[Work] = []  # those that are submitted
         self.error: Verdict | None = None  # set if a fault has ended the trial before its grading
-        self.stopped: str | None = None  # the reason, if a fault has ended the current step
+        self._fault: str | None = None  # the reason, if a fault has ended the current step
         self.blobs = blobs or workspaces.scratch_blobs()
         self._scratch = None if blobs else self.blobs.folder
         self._workspaces, self._permissions, self._ask_judge = workspaces, permissions, ask_judge
@@ -79,12 +79,20 @@ class Trial(Closing):
 
     @property
     def workspace(self) -> Workspace:
-        """The step's own sandbox and files. The first use opens them, and starts the step's time."""
-        return self._workspace or self._open()
+        """The step's own sandbox and files. The first use opens them."""
+        return self._workspace or self.open()
 
     @property
     def sandbox(self) -> Sandbox:
         return self.workspace.sandbox
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why the step cannot go on, if it cannot."""
+        if self.error:
+            return self.error.reason
+        breach = self._workspace.sandbox.breach if self._workspace else None
+        return breach or self._fault or ("agent_timeout" if self.deadline.left() <= 0 else None)
 
     def mount(self, tree: Tree, at: str) -> None:
         """Show a tree, read-only, in each sandbox that is opened from now on."""
@@ -194,7 +202,7 @@ class Trial(Closing):
             if verdict.outcome == "error":
                 self.error = self.error or verdict
             else:
-                self.stopped = verdict.reason
+                self._fault = verdict.reason
                 self.trace.error(verdict.reason, verdict.detail)
 
     # The sandbox, with its network
@@ -202,12 +210,13 @@ class Trial(Closing):
     def _begin_step(self) -> None:
         self.instruction = self.step.instruction if self.task.steps else ""
         self.trace, self.deadline = Trace(), Deadline()
-        self.stopped = None
+        self._fault = None
         self._unwritten: list[Tree] = []
         self._relay: Relay | None = None
         self._expired = False
 
-    def _open(self) -> Workspace:
+    def open(self) -> Workspace:
+        """Start the step: its sandbox, its time and its network."""
         permissions = self._permissions
         workspace = self._workspace = self._workspaces.open(self.task.brief, permissions.mounts, lanes=self._mounts)
         sandbox = workspace.sandbox
@@ -272,7 +281,7 @@ class Trial(Closing):
                 return changes, None
         if self._workspace is None:
             with self.guard():  # files that cannot be written end the step, and what is there is still graded
-                self._open()
+                self.open()
         if self._workspace is None:
             raise Fault("host_error", "the sandbox could not be opened")
         sandbox = self._workspace.sandbox
@@ -293,8 +302,8 @@ class Trial(Closing):
 
     def _complete(self, ending: Ending) -> Ending:
         """The caller's account of how the step ended, put right by what the trial saw."""
-        if self.stopped:
-            ending = replace(ending, reason=self.stopped)
+        if self._fault:
+            ending = replace(ending, reason=self._fault)
         elif self._expired and ending.reason == "finished" and ending.exit_status is None:
             ending = replace(ending, reason="agent_timeout")
         if self._relay:

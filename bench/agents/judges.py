@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.agents.roster import PROGRAMS, make_agent
 from bench.agents.spec import AgentSpec
-from bench.core.errors import Fault, InputError, suggest
+from bench.core.errors import Fault, InputError, require, suggest
 from bench.core.judge import Judge
 from bench.core.options import JudgeOptions as JudgeOptions
 from bench.core.options import ModelOptions, read_variable
@@ -23,6 +23,7 @@ _CAUSED_BY_THE_WORK = ("context_overflow", "request_refused")
 
 def judge(options: JudgeOptions) -> Judge:
     """Raises InputError for whatever can be found wrong without asking it."""
+    require("options", options, JudgeOptions)
     seconds = options.timeout or SECONDS
     if options.agent is not None and options.command is not None:
         raise InputError(f"{WHERE}agent", f"does not go with {WHERE}command; a run has one judge")
@@ -38,7 +39,7 @@ def judge(options: JudgeOptions) -> Judge:
     )
     mounts = tuple(read_mount(text, f"{WHERE}mount") for text in options.mounts)
     env = dict(read_variable(text, f"{WHERE}env") for text in options.env)
-    return ProgramJudge(agent.permitted(Permissions(mounts, env)), seconds)
+    return ProgramJudge(agent.permitted(Permissions(mounts, env)), seconds, options=options)
 
 
 class ModelJudge:
@@ -50,7 +51,11 @@ class ModelJudge:
         endpoint = Endpoint.of(options.model or "", options.base_url, options.key_env, None, options.ca_file, WHERE)
         self._client = Client(endpoint, RetryPolicy(request_seconds=seconds))
         self.config: dict[str, Any] = {"judge": "model", **endpoint.config}
-        self.secrets = (endpoint.key,)
+        self.secrets, self._options = (endpoint.key,), options
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle holds the options alone. The key is read again from the environment where it is loaded."""
+        return judge, (self._options,)
 
     def check(self, host: Runtime) -> None:
         self._client.check()
@@ -76,6 +81,10 @@ class ProgramJudge:
     agent: AgentSpec
     seconds: float = SECONDS
     max_bytes: int | None = None  # of a prompt that the program can take
+    options: JudgeOptions | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return judge, (self.options,)
 
     @property
     def config(self) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """For objects that own processes, descriptors or files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 
@@ -8,6 +10,15 @@ class Closing:
 
     def close(self) -> None:
         raise NotImplementedError
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        """For setting up an object that outlives the block if all goes well."""
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self) -> Self:
         return self

@@ -43,6 +43,13 @@ def is_ours(error: OSError) -> bool:
     return error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 
 
+def require(name: str, value: object, *kinds: type) -> None:
+    """For the arguments of the API."""
+    if not isinstance(value, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds).replace("NoneType", "None")
+        raise InputError(name, f"must be {wanted}, not {type(value).__name__}")
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the choices."""
     import difflib

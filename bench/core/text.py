@@ -100,22 +100,17 @@ def read_rows(path: Path, id_field: str = "id") -> Iterator[tuple[str, Any]]:
     content says which, since all of them are found under both .json and .jsonl.
     """
     text = read_text(path)
-    # A document on several lines starts with a list, or with an object that its first line leaves open.
     first, _, rest = text.strip().partition("\n")
-    left_open = first.startswith("[") or first.rstrip().endswith(("{", "[", ","))
-    if not first or (not left_open and (rest or ".jsonl" in path.suffixes)):
-        numbered = _parse_lines(text, path)
+    if not first or (rest and _is_json(first)):
+        yield from ((f":{line}", row) for line, row in _parse_lines(text, path))
+        return
+    whole = _parse_json(text, path)
+    if isinstance(whole, list):
+        yield from ((f" (row {number})", row) for number, row in enumerate(whole, 1))
+    elif isinstance(whole, dict) and whole and all(isinstance(row, dict) for row in whole.values()):
+        yield from ((f" ({key})", {id_field: key, **row}) for key, row in whole.items())
     else:
-        numbered = iter([(0, _parse_json(text, path))])
-    for line, value in numbered:
-        if line and rest:
-            yield f":{line}", value
-        elif isinstance(value, list):
-            yield from ((f" (row {number})", row) for number, row in enumerate(value, 1))
-        elif isinstance(value, dict) and value and all(isinstance(row, dict) for row in value.values()):
-            yield from ((f" ({key})", {id_field: key, **row}) for key, row in value.items())
-        else:
-            yield f":{line or 1}", value
+        yield ":1", whole
 
 
 def clip(text: str, limit: int) -> str:
@@ -139,6 +134,14 @@ def _read(file: io.BufferedIOBase, path: Path) -> bytes:
         if size > MAX_BYTES:
             raise InputError(path, f"larger than {MAX_BYTES >> 20} MiB; split it into several files")
     return b"".join(chunks)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _parse_lines(text: str, path: Path) -> Iterator[tuple[int, Any]]:

@@ -59,6 +59,7 @@ class Verdict:
     facts: Mapping[str, int | float | bool] = field(default_factory=dict)  # numbers only: these are shared
     detail: str = ""  # may quote hidden data, so it is stored in private/ alone
     denials: tuple[Denial, ...] = ()
+    partial: float | None = None  # what a failed check says of how much was right; see `fraction`
 
     @classmethod
     def of(cls, reason: str, assurance: Assurance, detail: str = "", **facts: int | float | bool) -> Verdict:
@@ -68,6 +69,15 @@ class Verdict:
     @property
     def outcome(self) -> Outcome:
         return REASONS[self.reason][0]
+
+    @property
+    def fraction(self) -> float:
+        """Partial credit: the share of required tests that passed, or what the checker reported, or else the score."""
+        if self.outcome != "failed":
+            return self.score
+        if self.parts:
+            return sum(part.fraction for part in self.parts) / len(self.parts)
+        return self.score if self.partial is None else self.partial
 
 
 def weakest(assurances: Sequence[Assurance]) -> Assurance:

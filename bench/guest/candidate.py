@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     Word = Union[str, os.PathLike[str]]
 
-__all__ = ["Completed", "Error", "call", "run", "serve"]
+__all__ = ["Completed", "Error", "call", "report_fraction", "run", "serve"]
 
 
 class Completed:
@@ -52,6 +52,13 @@ def call(target: str, /, *args: object, **kwargs: object) -> Any:
     return remote.worker().call(module, function, args, kwargs)
 
 
+def report_fraction(fraction: float) -> None:
+    """Says how much of the work is right, from 0 to 1, in case the check fails. The last call counts."""
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"the fraction must be from 0 to 1, not {fraction!r}")
+    harness().ask("report_fraction", float(fraction))
+
+
 class serve:
     """While in this context, a server of the candidate's answers on the checker's 127.0.0.1:port."""
 
@@ -81,7 +88,8 @@ def __getattr__(name: str) -> Any:
         from pathlib import Path
 
         return Path(os.environ["BENCH_CANDIDATE" if name == "files" else "BENCH_EVALUATION"])
-    raise AttributeError(f"module 'candidate' has no {name!r}; it has files, answer, evaluation, run, call and serve")
+    names = ", ".join(["files", "answer", "evaluation", *__all__])
+    raise AttributeError(f"module 'candidate' has no {name!r}; it has {names}")
 
 
 def _words(argv: Sequence[Word]) -> list[str]:

@@ -107,7 +107,11 @@ class Cache:
     def _locked(self, name: str, how: int) -> Iterator[int]:
         with (self._folder / f"{name}.lock").open("a+b") as lock:
             fcntl.flock(lock, how)
-            yield lock.fileno()
+            try:
+                yield lock.fileno()
+            finally:
+                if how & fcntl.LOCK_EX:  # closing is not enough while a forked child has the file open too
+                    fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 def default_folder() -> Path:

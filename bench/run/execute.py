@@ -113,12 +113,9 @@ def _runtime(tasks: Sequence[Task], agents: Sequence[AgentSpec], options: RunOpt
     """One on which these tasks, these agents and the judge have passed their checks."""
     trusted = bool(agents) and judge is None and all(agent.trusted for agent in agents)
     runtime = Runtime.open(tasks, options, judge, Secrets.of(*agents, judge), trusted)
-    try:
+    with runtime.closed_on_error():
         if judge:
             judge.check(runtime)
         for agent in agents:
             agent.check(tasks, runtime)
-    except BaseException:
-        runtime.close()
-        raise
     return runtime

@@ -1,12 +1,12 @@
 """The harness's end of the fork server."""
 
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 from bench.core import places
+from bench.sandbox import forks
 from bench.sandbox.launcher.init import GUESTS
 
 # Paths travel in the environment, because a sandbox can read its init's command line. Guests can import what is
@@ -25,7 +25,7 @@ class ForkServer:
     """A fresh interpreter with none of our environment. When `channel` closes, it kills and removes what is left."""
 
     def __init__(self, scratch: Path, *, seal: bool) -> None:
-        self.channel, far_end = socket.socketpair()
+        self.channel, far_end = forks.socketpair()
         env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
         env |= {
             "LANG": "C.UTF-8",
@@ -36,7 +36,7 @@ class ForkServer:
             "BENCH_CHANNEL": str(far_end.fileno()),
             "BENCH_SEAL": "1" if seal else "",
         }
-        with far_end:
+        with far_end, forks.lock:  # Popen has pipes of its own
             self._process = subprocess.Popen(
                 [sys.executable, "-S", "-s", "-P", "-c", _BOOT],
                 env=env,

@@ -68,12 +68,9 @@ class Host(Closing):
         self._server = ForkServer(self.scratch, seal=self.has_mounts and os.stat(sys.executable).st_uid == owner()[0])
         _allow_many_descriptors()  # after the server has started, so that sandboxes keep the usual limit
         self._watchdog = watchdog.watch(self._enforce_limits, self._closing)
-        try:
+        with self.closed_on_error():
             self.controls = self._probe()
             self.has_overlay = self.has_mounts and "overlay" not in without and self._probe_overlay()
-        except BaseException:
-            self.close()
-            raise
 
     @property
     def confines(self) -> bool:
@@ -147,7 +144,8 @@ class Host(Closing):
     def close(self) -> None:
         """Kill every sandbox, and remove the scratch folder."""
         self._closing.set()
-        self._watchdog.join()
+        if threading.current_thread() is not self._watchdog:  # the garbage collector may close a Scorer in any thread
+            self._watchdog.join()
         self._pool.clear()
         for sandbox in list(self._sandboxes):
             sandbox.stop("sandbox_died")

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.core.closing import Closing
+from bench.sandbox import forks
 from bench.sandbox.launcher import messages
 
 _CHUNK = 1 << 16
@@ -64,8 +65,8 @@ class Pipes(Closing):
 
     def __init__(self, stdin: bytes, *, merge: bool, limit: int) -> None:
         self._input, self._room = memoryview(stdin), limit
-        feed, out = os.pipe(), os.pipe()
-        err = out if merge else os.pipe()
+        feed, out = forks.pipe(), forks.pipe()
+        err = out if merge else forks.pipe()
         self.theirs = [feed[0], out[1], err[1]]
         for fd in self.theirs:
             os.fchmod(fd, 0o666)  # or another uid could not open /dev/stdout
@@ -135,4 +136,4 @@ class Pipes(Closing):
     def _close(self, *fds: int) -> None:
         for fd in self._open.intersection(fds):
             self._open.remove(fd)
-            os.close(fd)
+            forks.close(fd)

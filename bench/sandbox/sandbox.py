@@ -17,7 +17,7 @@ from typing import Literal
 from bench.core.closing import Closing
 from bench.core.errors import Fault, is_ours
 from bench.core.sockets import hang_up
-from bench.sandbox import ports
+from bench.sandbox import forks, ports
 from bench.sandbox.blocked import within
 from bench.sandbox.launcher import leftovers, messages
 from bench.sandbox.launcher.init import GUESTS
@@ -285,9 +285,9 @@ class Sandbox(Closing):
     def _request(self, body: Message, fds: Sequence[int] = ()) -> socket.socket:
         """The socket for a request. If the init has gone, it is a socket on which nobody answers."""
         try:
-            return messages.request(self._init, body, fds)
+            return messages.request(self._init, forks.socketpair(), body, fds)
         except ConnectionError:
-            sock, far_end = socket.socketpair()
+            sock, far_end = forks.socketpair()
             far_end.close()
             return sock
 

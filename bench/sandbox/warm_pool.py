@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 
 from bench.core.errors import Fault
+from bench.sandbox import forks
 from bench.sandbox.launcher import messages
 from bench.sandbox.launcher.messages import Message
 from bench.sandbox.plan import Plan
@@ -28,7 +29,7 @@ class PendingLaunch:
         self._paths += [layer for volume in spec["volumes"] for layer in volume["layers"]]
         self._paths += [f"{mount['source']}/{path}" for mount in spec["mounts"] for path in mount["hide"]]
         self._requested, self._files = time.monotonic(), self._identify()
-        self.sock = messages.request(server, spec)
+        self.sock = messages.request(server, forks.socketpair(), spec)
 
     @property
     def is_old(self) -> bool:

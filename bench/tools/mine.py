@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import formats
-from bench.core.errors import InputError
+from bench.core.errors import InputError, require
+from bench.core.option import Option
 from bench.core.options import RunOptions
 from bench.core.task import HOST, Shared, Task
 from bench.core.text import clip
@@ -38,6 +39,10 @@ def task_from_fix(
     options: RunOptions | None = None,
 ) -> Task:
     """Write the task of a commit that fixes a bug and tests the fix. The tests are run before it and after it."""
+    for name, value in (("folder", folder), ("repo", repo)):
+        require(name, value, str, os.PathLike)
+    require("commit", commit, str)
+    Option("parser", str, "", "", choices=GENERAL).check(parser, "parser")
     folder, repo = Path(folder), _repository(os.fspath(repo))
     # A task that is kept in the repository goes on working wherever that is cloned.
     where = os.path.relpath(repo, folder.resolve()) if folder.resolve().is_relative_to(repo) else str(repo)

@@ -1,5 +1,6 @@
 """The shared verifier: tests that import the candidate's code. Each named test must be seen to pass."""
 
+from dataclasses import replace
 from importlib import import_module
 
 from bench.core.errors import suggest
@@ -28,11 +29,12 @@ def observe(check: Shared, submission: Submission) -> tuple[Result, Report]:
 
 def judge(check: Shared, result: Result, report: Report) -> Verdict:
     statuses = report.tests if report.exact else _with_groups(report.tests, {*check.must_pass, *check.must_not_break})
-    wrong: dict[str, str] = {name: statuses.get(name, "not found") for name in check.must_pass}
+    required: dict[str, str] = {name: statuses.get(name, "not found") for name in check.must_pass}
     for name in check.must_not_break if check.must_pass else (*check.must_not_break, *report.tests):
         if statuses.get(name) != "skipped":
-            wrong[name] = statuses.get(name, "not found")
-    wrong = {name: status for name, status in wrong.items() if status != "passed"}
+            required[name] = statuses.get(name, "not found")
+    right = sum(status == "passed" for status in required.values())
+    wrong = {name: status for name, status in required.items() if status != "passed"}
     passed = sum(status == "passed" for status in report.tests.values())
 
     if result.stopped:
@@ -54,7 +56,10 @@ def judge(check: Shared, result: Result, report: Report) -> Verdict:
         lines.append(f"no test is named {unseen!r}; {suggest(unseen, [name[:200] for name in report.tests][:500])}")
     output = clip((result.stdout + result.stderr).decode("utf-8", "replace"), _OUTPUT_CHARACTERS)
     detail = "\n".join(filter(None, [*lines, report.problem, f"exit status {result.returncode}", output]))
-    return Verdict.of(reason, "shared", detail, tests=len(report.tests), tests_passed=passed, tests_wrong=len(wrong))
+    verdict = Verdict.of(reason, "shared", detail, tests=len(report.tests), tests_passed=passed, tests_wrong=len(wrong))
+    # A report earns partial credit only if it can be believed, and if it shows why the check failed.
+    believed = wrong and report.tripwire is not False
+    return replace(verdict, partial=right / (right + len(wrong)) if believed else 0.0)
 
 
 def _with_groups(tests: dict[str, Status], names: set[str]) -> dict[str, Status]:

@@ -12,6 +12,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from bench.core.errors import Fault
@@ -19,7 +20,7 @@ from bench.core.task import Split
 from bench.core.tree import EMPTY
 from bench.core.verdict import Verdict
 from bench.guest import wire
-from bench.sandbox import Guest, Process, Sandbox
+from bench.sandbox import Guest, Process, Sandbox, forks
 from bench.verify.submission import Submission
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ def verify(check: Split, submission: Submission) -> Verdict:
     except Fault as fault:
         reason, note = fault.reason, fault.detail + (f"\nIt happened in {session.running}." if session.running else "")
     detail = "\n".join(filter(None, (note, session.checker_log.text(), session.candidate_log.text())))
-    return Verdict.of(reason, "split", detail, **session.facts)
+    return replace(Verdict.of(reason, "split", detail, **session.facts), partial=session.fraction)
 
 
 class Refusal(Exception):
@@ -46,10 +47,11 @@ class Refusal(Exception):
 class Session:
     """One run of a checker. The methods in REQUESTS are what it may ask for."""
 
-    REQUESTS = ("run", "serve", "unserve", "worker", "progress", "fail")
+    REQUESTS = ("run", "serve", "unserve", "worker", "progress", "report_fraction", "fail")
 
     def __init__(self, submission: Submission) -> None:
         self.facts: dict[str, int] = {}
+        self.reported: float | None = None
         self.running: str | None = None  # the test that has started and not ended
         self.checker_log = Log("the checker's output")
         self.candidate_log = Log("the candidate's output")
@@ -61,6 +63,15 @@ class Session:
         self._worker = self._stack.enter_context(contextlib.ExitStack())
         self._workers = 0
         self._deadline = 0.0
+
+    @property
+    def fraction(self) -> float:
+        """Of a check that failed. If every test passed, the tests do not show what was wrong, and earn nothing."""
+        if self.reported is not None:
+            return self.reported
+        passed = self.facts.get("tests_passed", 0)
+        required = self.facts.get("tests_collected", 0) - self.facts.get("tests_skipped", 0)
+        return passed / required if passed < required else 0.0
 
     def check(self, check: Split) -> str:
         """The verdict's reason."""
@@ -118,13 +129,16 @@ class Session:
             raise Fault("check_failed", f"The candidate's process ended {MAX_WORKERS} times.")
         sandbox = self._candidate
         self._worker.close()
-        ours, theirs = socket.socketpair()
+        ours, theirs = forks.socketpair()
         with theirs, self.candidate_log.pipe() as output:
             self._worker.enter_context(sandbox.spawn(Guest("worker"), (None, output, output, theirs.fileno())))
         return ours
 
     def progress(self, facts: dict[str, int], running: str | None) -> None:
         self.facts, self.running = facts, running
+
+    def report_fraction(self, fraction: float) -> None:
+        self.reported = fraction
 
     def fail(self, reason: str, detail: str) -> None:
         raise Fault(reason, detail)
@@ -142,7 +156,7 @@ class Session:
             "BENCH_EVALUATION": sandbox.path(EVALUATION),
             "BENCH_ANSWER_FILE": sandbox.put("answer.txt", submission.answer.encode(errors="replace")),
         }
-        ours, theirs = socket.socketpair()
+        ours, theirs = forks.socketpair()
         stack.enter_context(ours)
         with theirs, self.checker_log.pipe() as output:
             guest = Guest("checker", (check.checker, *check.imports))
@@ -241,7 +255,7 @@ class Log:
     @contextlib.contextmanager
     def pipe(self) -> Iterator[int]:
         """A descriptor to start a process with. It is always being read, so that no writer ever blocks."""
-        source, sink = os.pipe()
+        source, sink = forks.pipe()
         reader = threading.Thread(target=self._drain, args=(source,), daemon=True)
         reader.start()
         self._readers.append(reader)
@@ -249,7 +263,7 @@ class Log:
             os.fchmod(sink, 0o666)  # or another uid could not open /dev/stdout
             yield sink
         finally:
-            os.close(sink)
+            forks.close(sink)
 
     def text(self) -> str:
         """To be asked once the writers are dead. Without a sandbox one may have escaped, so the wait has an end."""
@@ -263,4 +277,4 @@ class Log:
     def _drain(self, source: int) -> None:
         while data := os.read(source, 1 << 16):
             self.add(data)
-        os.close(source)
+        forks.close(source)

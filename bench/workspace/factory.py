@@ -100,13 +100,10 @@ class WorkspaceFactory:
         volumes += [Volume(at, frozen=True) for at in copied]
         plan = Plan(volumes=tuple(volumes), mounts=mounts, cwd=cwd or "/", limits=brief.limits)
         workspace = self._launch(plan, CANDIDATE, cached, held)
-        try:
+        with workspace.closed_on_error():
             for at in copied:
                 write_entries(workspace.sandbox.view(at).root, trees.entries(lanes[at]))
             workspace.apply(links.confine(changes, cached.links, _workdir(brief.environment, root)), blobs)
-        except BaseException:
-            workspace.close()
-            raise
         return workspace
 
     def preview(self, brief: Brief, files: Tree, blobs: Blobs) -> tuple[Change, ...] | None:

@@ -102,6 +102,11 @@ def confine(changes: Iterable[Change], pristine: Mapping[str, str], workdir: str
 
 def moved(change: Change, old: str, new: str) -> Change:
     """The change, with a link into the folder `old` leading into `new`."""
-    if old == new or not change.target.startswith("/") or (inner := below(change.target, old)) is None:
-        return change
-    return replace(change, target=f"{new}/{inner}" if inner else new)
+    return replace(change, target=relocated(change.target, old, new)) if change.target else change
+
+
+def relocated(path: str, old: str, new: str) -> str:
+    inner = below(path, old) if old != new and path.startswith("/") else None
+    if inner is None:
+        return path
+    return f"{new}/{inner}" if inner else new

@@ -35,7 +35,7 @@ class CachedTree:
         self.count = self.size = 0
         self._lock = threading.Lock()
         self._ready = False
-        weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
+        weakref.finalize(self, _remove, path, os.getpid())
 
     def keep(self, stack: ExitStack) -> None:
         """Have the stack refer to this, so that the folder lasts until the stack closes."""
@@ -88,3 +88,8 @@ class TreeCache:
                 dropped.append(next(iter(self._recent)))
                 del self._recent[dropped[-1]]
         return cached
+
+
+def _remove(path: Path, owner_pid: int) -> None:
+    if os.getpid() == owner_pid:  # a forked child that exits must leave its parent's trees alone
+        shutil.rmtree(path, ignore_errors=True)

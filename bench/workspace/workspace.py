@@ -1,15 +1,16 @@
 """A sandbox with a workspace in it, and the harness's ways into that from outside."""
 
+import io
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 from bench.core.candidate import Change
 from bench.core.closing import Closing
 from bench.core.errors import Fault, InputError, is_ours
 from bench.core.tree import Tree
-from bench.sandbox import Sandbox
+from bench.sandbox import Sandbox, as_owner
 from bench.sandbox.plan import FILES
 from bench.workspace import apply, links, nofollow, trees
 from bench.workspace.blobs import Blobs
@@ -59,6 +60,34 @@ class Workspace(Closing):
         with nofollow.opened(self._pristine) if view.base is None else nullcontext(view.base) as base:
             found = capture(view, base, self._volume, self.workdir, blobs, self.sandbox.plan.limits.disk_mb << 20)
         return tuple(links.moved(change, self.sandbox.path(self.workdir), self.workdir) for change in found)
+
+    def resolve(self, path: str) -> str:
+        """The absolute path without links, as a command would find it. It must be among what is captured."""
+        root, real = self.sandbox.view(self._volume).root, self.sandbox.path(self.workdir)
+
+        def target(found: str) -> str | None:
+            *names, name = (below(f"/{found}", self._volume) or "").split("/")
+            with suppress(OSError), nofollow.entered(root, names) as folder:
+                return links.relocated(os.readlink(name, dir_fd=folder), real, self.workdir)
+            return None
+
+        start = posixpath.join(self.workdir, links.relocated(path, real, self.workdir))
+        found = links.resolve(start, target, rooted=True)
+        if found is None or not below(f"/{found}", self._volume):
+            raise InputError(ascii(path), f"does not lead to a file in {self._volume}; give a path below that")
+        return f"/{found}"
+
+    def write(self, path: str, data: bytes) -> None:
+        """Replace the file at a resolved path, keeping its mode, or make it. Raises OSError."""
+        root = self.sandbox.view(self._volume).root
+        nofollow.unlock(root, 0o700)
+        with apply.parent(root, below(path, self._volume) or "", replace=False) as (folder, name):
+            mode = 0o755 if data.startswith(b"#!") else 0o644
+            if old := nofollow.look(folder, name):
+                mode = old.st_mode & 0o777
+                with as_owner():
+                    os.unlink(name, dir_fd=folder)
+            apply.make_file(folder, name, io.BytesIO(data), mode)
 
     def read(self, path: str, limit: int) -> bytes | None:
         """The content of a regular file of at most `limit` bytes. None for anything else, or behind a link."""

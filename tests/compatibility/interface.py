@@ -50,7 +50,10 @@ def mentioned(value):
     """The project's classes that a function's signature, or a class's fields and methods, name."""
     holders = [value]
     if inspect.isclass(value):
-        own = (each for name, each in vars(value).items() if name == "__init__" or is_public(name))
+        made_by_callers = value.__name__ != "Episode"
+        own = (
+            each for name, each in vars(value).items() if is_public(name) or (name == "__init__" and made_by_callers)
+        )
         holders += [getattr(each, "fget", getattr(each, "__func__", each)) for each in own]
     holders = [each for each in holders if each is value or inspect.isfunction(each)]
     pending = [hint for holder in holders for hint in typing.get_type_hints(holder).values()]

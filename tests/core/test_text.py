@@ -56,6 +56,18 @@ class ReadingTest(TempCase):
         path = self.file('{"a": "x\u2028y"}\r\n \r\n\ufeff[2]')
         self.assertEqual(list(text.read_jsonl(path)), [(1, {"a": "x\u2028y"}), (3, [2])])
 
+    def test_rows_are_the_same_in_every_shape(self):
+        rows = [{"id": "a", "tests": [1]}, {"id": "b", "tests": []}]
+        keyed = {row["id"]: {"tests": row["tests"]} for row in rows}
+        shapes = [json.dumps(whole, indent=indent) for whole in (rows, keyed) for indent in (None, 0, 2)]
+        shapes += ["\n\n".join(map(json.dumps, rows)), json.dumps(keyed).replace("}, ", "}\n, ")]
+        for shape in shapes:
+            self.assertEqual([row for _, row in text.read_rows(self.file(shape))], rows, shape)
+        for indent in (None, 2):
+            self.assertEqual(
+                [row for _, row in text.read_rows(self.file(json.dumps(rows[0], indent=indent)))], rows[:1]
+            )
+
     def test_broken_json_and_toml_are_named_by_line(self):
         with self.assertRaisesRegex(InputError, ":3: not valid JSON"):
             list(text.read_jsonl(self.file('1\n\n{"a": \n')))

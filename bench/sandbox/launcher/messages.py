@@ -1,6 +1,6 @@
 """Requests between the harness, the fork server and each sandbox's init.
 
-A request is one byte that carries descriptors. The first is a new connection, the *socket*, on which the request's
+A request is one byte that carries descriptors. The first is a new connection, on which the request's
 body and every answer travel. So many threads can share one socket with no lock, and hanging up cancels a request.
 """
 
@@ -16,8 +16,11 @@ Message = dict[str, Any]
 _MAX_DESCRIPTORS = 200
 
 
-def request(peer: socket.socket, body: Message, fds: Sequence[int] = ()) -> socket.socket:
-    sock, far_end = socket.socketpair()
+def request(
+    peer: socket.socket, ends: tuple[socket.socket, socket.socket], body: Message, fds: Sequence[int] = ()
+) -> socket.socket:
+    """`ends` is a new pair of sockets. Returns the one on which the answers come."""
+    sock, far_end = ends
     try:
         with far_end:
             socket.send_fds(peer, [b"?"], [far_end.fileno(), *fds])
