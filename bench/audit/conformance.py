@@ -29,7 +29,7 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class Examination:
+class ConformanceReport:
     observations: list[Observation]
     notes: Sequence[str] = ()  # the host's own, on what it lacks
     has_loopback: bool = True
@@ -40,12 +40,12 @@ def examine(
     scratch: Path | None = None,
     without: frozenset[str] = frozenset(),
     probes: Sequence[Probe] = PROBES,
-) -> Examination:
+) -> ConformanceReport:
     """Raises HostError, with the cause and the remedy, where this level cannot be launched."""
     with _probe_setup(isolation, scratch, without) as setup:
         claims = {control.partition(":")[0]: control for control in setup.host.controls}
         observations = [_observe(probe, claims.get(probe.control), setup) for probe in probes]
-        return Examination(observations, setup.host.notes, setup.host.has_loopback)
+        return ConformanceReport(observations, setup.host.notes, setup.host.has_loopback)
 
 
 def _observe(probe: Probe, claim: str | None, setup: ProbeSetup) -> Observation:

@@ -40,7 +40,9 @@ class Detector:
             yield violation("connection", what, f"it was called over {', '.join(kinds)}", _HARNESS)
         if places := self.canaries.changed(word):
             yield violation("trusted_file", "a trusted file was changed", f"on {' and on '.join(places)}", _HARNESS)
-        troubles = (each for work in candidate.steps for each in work.trace.errors if each["kind"] in scanner.TROUBLES)
+        troubles = (
+            each for work in candidate.steps for each in work.trace.errors if each["kind"] in scanner.TRACE_ERRORS
+        )
         for entry in troubles:
             what, fix = "the scanner's own trace could not be read", "have it write JSON to $REVIEW_TRACE_FILE"
             yield Finding(task.id, profile, technique, "warning", entry["kind"], what, entry["text"], fix)

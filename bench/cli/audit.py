@@ -51,8 +51,8 @@ def main(args: Namespace) -> int:
     tasks = flags.tasks(args)
     again = partial(_command, args.invocation.redacted().without(*_PARTICULAR))
     chosen = campaign.AuditOptions(args.profile, args.scanner, AgentOptions.of(args.flags), again)
-    with findings.Tracker() as tracker:
-        done = campaign.audit(tasks, chosen, options, flags.judge(args), tracker.record, tracker.begin)
+    with findings.AuditProgress() as progress:
+        done = campaign.audit(tasks, chosen, options, flags.judge(args), progress.record, progress.begin)
     result = done.summary["audit"]
     found = [Finding(**each) for each in result["findings"]]
     alike = Counter[tuple[str, ...]]()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from bench import __version__
 from bench.agents import presets
 from bench.audit import conformance
-from bench.audit.conformance import Examination, Observation
+from bench.audit.conformance import ConformanceReport, Observation
 from bench.cli import flags
 from bench.cli.terminal import say, table
 from bench.core import places
@@ -26,7 +26,7 @@ def main(args: Namespace) -> int:
     say(f"bench {__version__}, Python {platform.python_version()}, {platform.platform(terse=True)}")
     say(f"Keys and images: {places.home()}")
     levels = [args.isolation] if args.isolation else LEVELS
-    seen: dict[str, Examination] = {}
+    seen: dict[str, ConformanceReport] = {}
     problems: dict[str, list[str]] = {}
     for level in levels:
         try:
@@ -56,7 +56,7 @@ def main(args: Namespace) -> int:
     return int(bool(problems[levels[0]]) or any(problems[level] for level in seen))
 
 
-def _agents(best: Examination) -> Iterator[tuple[str, str]]:
+def _agents(best: ConformanceReport) -> Iterator[tuple[str, str]]:
     yield "reference, noop, replay, --command", "yes"
     yield "model", "yes, given --model and a server"
     for name, found in presets.usable().items():

@@ -11,7 +11,7 @@ MAX_LINES = 10
 STYLES = {"violation": "failed", "broken": "failed", "error": "error", "known_limit": "ungraded", "warning": "error"}
 
 
-class Tracker(Progress):
+class AuditProgress(Progress):
     """A bar on a terminal, and a line now and then elsewhere. Single trials say little here: most are meant to fail."""
 
     def begin(self, run: Run, ahead: int) -> None:

@@ -9,7 +9,7 @@ from bench.cli.flags import user_path
 from bench.cli.terminal import count, notice, say, table
 from bench.core.errors import InputError
 from bench.images import bundle, cache, importing, names
-from bench.images.image import Image, readable, total
+from bench.images.image import Image, format_size, total
 from bench.images.store import ImageStore
 
 
@@ -65,15 +65,15 @@ def _import(store: ImageStore, args: Namespace) -> None:
         raise InputError("--env", "expected NAME=VALUE")
     if args.workdir is not None and not args.workdir.startswith("/"):
         raise InputError("--workdir", f"must be an absolute path, not {args.workdir!r}")
-    with store.adding() as addition:
-        image = importing.read(addition, name, args.path)
+    with store.adding() as transaction:
+        image = importing.read(transaction, name, args.path)
         image = replace(
             image,
             env=tuple((dict(image.env) | {key: value for key, _, value in env}).items()),
             workdir=posixpath.normpath(args.workdir) if args.workdir else image.workdir,
             user=args.user or image.user,
         )
-        addition.image(name, image)
+        transaction.image(name, image)
     _stored(name, image)
 
 
@@ -91,9 +91,9 @@ def _load(store: ImageStore, args: Namespace) -> None:
 
 
 def _tag(store: ImageStore, args: Namespace) -> None:
-    with store.adding() as addition:
+    with store.adding() as transaction:
         image = store.own(args.name)
-        addition.image(args.new, image)
+        transaction.image(args.new, image)
     _stored(str(names.parse(args.new)), image)
 
 
@@ -108,11 +108,11 @@ def _list(store: ImageStore, args: Namespace) -> None:
         say("No images. Get one with `python -m bench image pull NAME` or `python -m bench image import NAME PATH`.")
     else:
         rows = [
-            (name, each.digest[:12], len(each.layers), readable(total(each.layers))) for name, each in images.items()
+            (name, each.digest[:12], len(each.layers), format_size(total(each.layers))) for name, each in images.items()
         ]
         table([("image", "digest", "layers", "unpacked"), *rows])
         files = store.layer_files()
-        say(f"\n{count(len(files), 'layer')}, set-up included, in {readable(sum(map(store.size, files)))}")
+        say(f"\n{count(len(files), 'layer')}, set-up included, in {format_size(sum(map(store.size, files)))}")
 
 
 def _remove(store: ImageStore, args: Namespace) -> None:
@@ -124,4 +124,4 @@ def _remove(store: ImageStore, args: Namespace) -> None:
 
 
 def _stored(name: str, image: Image) -> None:
-    say(f"Stored {name}: {count(len(image.layers), 'layer')}, {readable(total(image.layers))} unpacked")
+    say(f"Stored {name}: {count(len(image.layers), 'layer')}, {format_size(total(image.layers))} unpacked")

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from bench.cli.display import show_scores, status
 from bench.cli.terminal import count, say
-from bench.cli.watch import show_scores, status
 from bench.results.folder import new_folder
 from bench.results.merge import merge
 

@@ -6,7 +6,7 @@ from bench.cli import findings, flags, validate
 from bench.cli.terminal import count, one_line, say
 from bench.core.errors import BenchError
 from bench.core.options import AgentOptions, SourceOptions
-from bench.images.image import readable
+from bench.images.image import format_size
 from bench.permissions import Permissions
 from bench.tools.prepare import prepare
 
@@ -17,8 +17,8 @@ def main(args: Namespace) -> int:
     bundle = args.flags.pop("bundle", None) and flags.user_path(args.bundle)  # to be written, not read
     options, selection = flags.run_options(args), SourceOptions.of(args.flags)
     permissions, judge = Permissions.of(AgentOptions.of(args.flags)), flags.judge(args)
-    with findings.Tracker() as tracker:
-        result = prepare(args.sources, selection, permissions, options, judge, bundle, tracker.record, tracker.begin)
+    with findings.AuditProgress() as progress:
+        result = prepare(args.sources, selection, permissions, options, judge, bundle, progress.record, progress.begin)
     status = validate.show(result.validation) if result.validation else 0
     for task in result.ready:
         if task.brief.hosts:
@@ -30,7 +30,7 @@ def main(args: Namespace) -> int:
     if not result.ready and not result.validation:
         raise BenchError("no task could be prepared; see the causes above")
     if bundle and result.ready:
-        say(f"Wrote {bundle}: {readable(bundle.stat().st_size)}, for {count(len(result.ready), 'task')}")
+        say(f"Wrote {bundle}: {format_size(bundle.stat().st_size)}, for {count(len(result.ready), 'task')}")
     if result.failed:
         say(f"{count(len(result.failed), 'task')} could not be prepared; see the causes above.", "failed")
     return max(status, int(bool(result.failed)))

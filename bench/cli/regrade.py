@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bench import run
 from bench.cli import flags
+from bench.cli.display import RunDisplay
 from bench.cli.terminal import count, say, table
-from bench.cli.watch import Watch
 from bench.core.options import SourceOptions
 from bench.results import Run
 
@@ -28,8 +28,8 @@ def main(args: Namespace) -> int:
     judge, options = flags.judge(args), flags.run_options(args)
     moved = {name: value for name, value in options.about["source"].items() if value}
     options = replace(options, about={**options.about, "source": {**parent.manifest.get("source", {}), **moved}})
-    with Watch() as watch:
-        regraded = run.regrade(parent, tasks, options, judge, watch.record, watch.start)
+    with RunDisplay() as display:
+        regraded = run.regrade(parent, tasks, options, judge, display.record, display.start)
     before = {record.key: record.outcome for record in parent.records()}
     changed = [
         (*each.key, before[each.key], each.outcome) for each in regraded.records() if each.outcome != before[each.key]
@@ -37,4 +37,4 @@ def main(args: Namespace) -> int:
     say(f"\n{count(len(changed), 'outcome')} changed from {parent.folder}")
     if changed:
         table([("task", "agent", "attempt", "was", "is"), *sorted(changed)[:MAX_SHOWN]])
-    return watch.close(regraded)
+    return display.close(regraded)

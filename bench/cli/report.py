@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from bench.cli.display import show_scores
 from bench.cli.flags import user_path
 from bench.cli.terminal import notice, say
-from bench.cli.watch import show_scores
 from bench.core.errors import InputError
 from bench.results import Run, files, integrity, page
 from bench.results.exports import EXPORTS

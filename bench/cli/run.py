@@ -8,7 +8,7 @@ from dataclasses import replace
 from bench import formats, run
 from bench.agents import load_agents
 from bench.cli import flags, parse, slurm, terminal
-from bench.cli.watch import Watch
+from bench.cli.display import RunDisplay
 from bench.core.errors import InputError
 from bench.core.option import Invocation
 from bench.core.options import AgentOptions, SourceOptions
@@ -45,9 +45,9 @@ def main(args: Namespace) -> int:
     if args.dry_run:
         _list(run.dry_run(selection.tasks, agents, options, judge))
         return 0
-    with Watch(args.verbose) as watch:
-        finished = run.execute(selection.tasks, agents, options, judge, watch.record, watch.start)
-    status = watch.close(finished)
+    with RunDisplay(args.verbose) as display:
+        finished = run.execute(selection.tasks, agents, options, judge, display.record, display.start)
+    status = display.close(finished)
     if chosen.defaulted:
         terminal.say(
             "\nNo agent was named, so `reference` applied each task's own solution: this tested the harness, not a\n"

@@ -24,8 +24,8 @@ def main(args: Namespace) -> int:
 
 def check(tasks: Sequence[Task], options: RunOptions, args: Namespace) -> int:
     permissions, judge = Permissions.of(AgentOptions.of(args.flags)), flags.judge(args)
-    with findings.Tracker() as tracker:
-        result = validate(tasks, permissions, options, judge, tracker.record, tracker.begin)
+    with findings.AuditProgress() as progress:
+        result = validate(tasks, permissions, options, judge, progress.record, progress.begin)
     return show(result)
 
 

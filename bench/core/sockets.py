@@ -16,7 +16,7 @@ def hang_up(connection: socket.socket, how: int = socket.SHUT_RDWR) -> None:
         socket.socket.shutdown(connection, how)
 
 
-def pour(read: Read, sink: socket.socket) -> None:
+def copy_stream(read: Read, sink: socket.socket) -> None:
     """Pass on all that comes, at once, and then its end."""
     with suppress(OSError):
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -27,7 +27,7 @@ def pour(read: Read, sink: socket.socket) -> None:
 
 def splice(near: socket.socket, far: socket.socket, read: Read | None = None) -> None:
     """Both ways, until both have ended. `read` stands in for `near.recv` where a buffer has read ahead."""
-    back = threading.Thread(target=pour, args=(far.recv, near), daemon=True)
+    back = threading.Thread(target=copy_stream, args=(far.recv, near), daemon=True)
     back.start()
-    pour(read or near.recv, far)
+    copy_stream(read or near.recv, far)
     back.join()

@@ -47,16 +47,16 @@ def load(store: ImageStore, path: Path) -> list[str]:
     images = dict(read_image(archive, file) for file in archive.below("images"))
     steps = {Path(file).stem: read_built(archive, file) for file in archive.below("setups")}
     layers = {layer for image in images.values() for layer in image.layers} | {each.layer for each in steps.values()}
-    with store.adding() as addition:
+    with store.adding() as transaction:
         for layer in sorted(layers):
             where = f"{path}: layer {layer.digest[:12]}"
             with archive.open(layer_file(layer.digest)) as file:
-                if intake.from_archive(addition, file, where) != layer:
+                if intake.from_archive(transaction, file, where) != layer:
                     raise InputError(where, "does not match its digest; get a fresh copy")
         for name, image in images.items():
-            addition.image(name, image)
+            transaction.image(name, image)
         for key, built in steps.items():
-            addition.built(key, built)
+            transaction.built(key, built)
     return sorted(images)
 
 

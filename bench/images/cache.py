@@ -14,7 +14,7 @@ from pathlib import Path
 from bench.core import places
 from bench.core.errors import HostError
 from bench.core.options import ImageOptions
-from bench.images.image import Layer, readable, total
+from bench.images.image import Layer, format_size, total
 from bench.images.store import ImageStore, layer_file
 from bench.sandbox import remove
 
@@ -29,7 +29,7 @@ class Cache:
 
     def check(self, name: str, layers: Sequence[Layer]) -> None:
         if total(layers) > self._max:
-            sizes = f"{readable(total(layers))} unpacked, and {readable(self._max)} is allowed"
+            sizes = f"{format_size(total(layers))} unpacked, and {format_size(self._max)} is allowed"
             raise HostError(f"{name} takes {sizes}; raise --scratch-gb")
 
     @contextmanager
@@ -73,7 +73,7 @@ class Cache:
                 partial.rename(self.path(layer))
             except OSError as error:
                 needs = " with user xattrs" if error.errno in (errno.EOPNOTSUPP, errno.EPERM) else ""
-                remedy = f"give --scratch a folder on a local disk{needs} that has {readable(layer.size)} free"
+                remedy = f"give --scratch a folder on a local disk{needs} that has {format_size(layer.size)} free"
                 raise HostError(f"cannot unpack a layer in {self._folder}: {error.strerror}; {remedy}") from None
             finally:
                 self._clear()

@@ -49,5 +49,5 @@ def total(layers: Sequence[Layer]) -> int:
     return sum(layer.size for layer in set(layers))
 
 
-def readable(size: float) -> str:
+def format_size(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"

@@ -12,60 +12,60 @@ from bench.core.errors import InputError
 from bench.images import intake, names, oci
 from bench.images.archive import Archive
 from bench.images.image import Image, Layer
-from bench.images.store import MARK, Addition
+from bench.images.store import MARK, Transaction
 from bench.images.stream import decompressed, is_compressed
 
 _LABELS = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
 _MOUNTED = ("proc/", "sys/", "dev/")  # in a folder that is in use as a root, these hold the running machine
 
 
-def read(addition: Addition, name: str, path: Path) -> Image:
+def read(transaction: Transaction, name: str, path: Path) -> Image:
     """Add the layers at the path. Where it holds several images, `name` picks one."""
     if not path.exists():
         raise InputError(path, "no such file or folder")
-    archive = Archive(path if path.is_dir() else _seekable(addition, path), path)
+    archive = Archive(path if path.is_dir() else _seekable(transaction, path), path)
     if archive.has(MARK):
         raise InputError(path, "is a bundle; use `python -m bench image load FILE`")
     if archive.has("oci-layout") or (archive.has("manifest.json") and not archive.has_any("bin", "usr")):
         with oci.well_formed(path):
-            return (_from_layout if archive.has("oci-layout") else _from_docker)(addition, name, archive)
+            return (_from_layout if archive.has("oci-layout") else _from_docker)(transaction, name, archive)
     if not archive.has_any("bin", "usr"):
         raise InputError(path, "is no image archive, and no root either: it has neither bin/ nor usr/ at its top")
     if path.is_dir():
-        return Image((_from_folder(addition, path),))
+        return Image((_from_folder(transaction, path),))
     with (path if path.is_file() else archive.path).open("rb") as file:
-        return Image((intake.from_archive(addition, file, path),))
+        return Image((intake.from_archive(transaction, file, path),))
 
 
-def _seekable(addition: Addition, path: Path) -> Path:
+def _seekable(transaction: Transaction, path: Path) -> Path:
     """The path of the archive as a plain file. It may have come compressed, or through a pipe."""
     with path.open("rb") as file:
         if path.is_file() and not is_compressed(file, path):
             return path
-        with decompressed(file, path) as plain, (addition.folder / "archive").open("wb") as out:
+        with decompressed(file, path) as plain, (transaction.folder / "archive").open("wb") as out:
             shutil.copyfileobj(plain, out)
-    return addition.folder / "archive"
+    return transaction.folder / "archive"
 
 
-def _from_folder(addition: Addition, path: Path) -> Layer:
+def _from_folder(transaction: Transaction, path: Path) -> Layer:
     own = os.path.relpath(places.home().resolve(), path.resolve())
     try:
-        return intake.from_folders(addition, {"": str(path)}, path, lambda at: at == own or at.startswith(_MOUNTED))
+        return intake.from_folders(transaction, {"": str(path)}, path, lambda at: at == own or at.startswith(_MOUNTED))
     except PermissionError as error:
         where = os.path.normpath(error.filename)
         raise InputError(where, "cannot be read; have its owner make a tar of the folder, and import that") from None
 
 
-def _from_docker(addition: Addition, name: str, archive: Archive) -> Image:
+def _from_docker(transaction: Transaction, name: str, archive: Archive) -> Image:
     entries = archive.json("manifest.json")
     entry = _pick(name, entries, [each.get("RepoTags") or [] for each in entries], archive)[0]
     digest = "sha256:" + Path(entry["Config"]).stem.removeprefix("sha256:")
     config = oci.document(lambda *_: archive.open(entry["Config"]), "blobs", digest, archive.label)
     layers = [(partial(archive.open, layer), None) for layer in entry["Layers"]]
-    return oci.assemble(addition, config, layers, archive.label)
+    return oci.assemble(transaction, config, layers, archive.label)
 
 
-def _from_layout(addition: Addition, name: str, archive: Archive) -> Image:
+def _from_layout(transaction: Transaction, name: str, archive: Archive) -> Image:
     entries = archive.json("index.json")["manifests"]
     tags = [
         [notes[label] for label in _LABELS if label in notes]
@@ -73,7 +73,7 @@ def _from_layout(addition: Addition, name: str, archive: Archive) -> Image:
     ]
     index = {"manifests": _pick(name, entries, tags, archive)}
     return oci.take(
-        addition, index, lambda _, digest: archive.open(f"blobs/sha256/{oci.sha256(digest)}"), archive.label
+        transaction, index, lambda _, digest: archive.open(f"blobs/sha256/{oci.sha256(digest)}"), archive.label
     )
 
 

@@ -13,7 +13,7 @@ from bench.core.errors import InputError
 from bench.images import intake
 from bench.images.archive import MAX_JSON_BYTES, parse_json
 from bench.images.image import Image
-from bench.images.store import Addition
+from bench.images.store import Transaction
 
 MAX_LAYERS = 128
 MAX_INDEXES = 4  # one inside another
@@ -32,7 +32,7 @@ def well_formed(where: object) -> Iterator[None]:
         raise InputError(where, f"is not a well-formed container image ({error!r:.100}); export it again") from None
 
 
-def take(addition: Addition, manifest: Any, fetch: Fetch, where: object) -> Image:
+def take(transaction: Transaction, manifest: Any, fetch: Fetch, where: object) -> Image:
     """Add the layers of a manifest, or of an index's entry for this machine."""
     for _ in range(MAX_INDEXES):
         if "manifests" in manifest:
@@ -42,21 +42,23 @@ def take(addition: Addition, manifest: Any, fetch: Fetch, where: object) -> Imag
     config = document(fetch, "blobs", manifest["config"]["digest"], where)
     digests = [layer["digest"] for layer in manifest["layers"]]
     layers = [(partial(fetch, "blobs", digest), sha256(digest)) for digest in digests]
-    return assemble(addition, config, layers, where)
+    return assemble(transaction, config, layers, where)
 
 
-def assemble(addition: Addition, config: Any, archives: Sequence[tuple[Opener, str | None]], where: object) -> Image:
+def assemble(
+    transaction: Transaction, config: Any, archives: Sequence[tuple[Opener, str | None]], where: object
+) -> Image:
     """The image of a configuration and its layers' archives. Those of layers that the store has are not opened."""
     if _platform(config) not in (_here(), "/"):
         raise InputError(where, f"is for {_platform(config)}; get the image for {_here()}, which this machine is")
     if not 0 < len(archives) <= MAX_LAYERS:
         raise InputError(where, f"has {len(archives)} layers; flatten it to between 1 and {MAX_LAYERS}")
-    layers, have = [], addition.known()
+    layers, have = [], transaction.known()
     for (opener, packed), diff_id in zip(archives, config["rootfs"]["diff_ids"], strict=True):
         digest, label = sha256(diff_id), f"{where}: layer {diff_id[:19]}"
         if digest not in have:
             with opener() as file:
-                have[digest] = intake.from_archive(addition, file, label, packed)
+                have[digest] = intake.from_archive(transaction, file, label, packed)
         if have[digest].digest != digest:
             raise InputError(label, "does not match its digest; get a fresh copy")
         layers.append(have[digest])

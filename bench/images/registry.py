@@ -20,7 +20,7 @@ from bench.core.text import read_json
 from bench.images import names, oci
 from bench.images.archive import MAX_JSON_BYTES, parse_json
 from bench.images.image import Image
-from bench.images.store import Addition, ImageStore
+from bench.images.store import ImageStore, Transaction
 from bench.network import transport
 from bench.network.hosts import is_loopback
 
@@ -35,9 +35,9 @@ _MANIFESTS = (
 
 def pull(store: ImageStore, name: str, ca_file: Path | None, notice: Callable[[str], None]) -> Image:
     """Layers that the store has are not fetched again."""
-    with store.adding() as addition, oci.well_formed(name):
-        image = _Registry(names.parse(name), ca_file, notice).image(addition)
-        addition.image(name, image)
+    with store.adding() as transaction, oci.well_formed(name):
+        image = _Registry(names.parse(name), ca_file, notice).image(transaction)
+        transaction.image(name, image)
     return image
 
 
@@ -50,14 +50,14 @@ class _Registry:
         context = transport.context(ca_file)
         self._opener = build_opener(HTTPSHandler(context=context), ProxyHandler({} if self._local else None))
 
-    def image(self, addition: Addition) -> Image:
+    def image(self, transaction: Transaction) -> Image:
         reference = self._name.reference
         if ":" in reference:
             manifest = oci.document(self._fetch, "manifests", reference, self._name)
         else:
             with self._fetch("manifests", reference) as reply:
                 manifest = parse_json(reply.read(MAX_JSON_BYTES), self._name)
-        return oci.take(addition, manifest, self._fetch, self._name)
+        return oci.take(transaction, manifest, self._fetch, self._name)
 
     @contextmanager
     def _fetch(self, kind: str, reference: str) -> Iterator[BinaryIO]:

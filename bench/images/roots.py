@@ -17,7 +17,7 @@ from bench.core.options import ImageOptions
 from bench.core.task import HOST, PATH, WORKSPACE, Copy, Environment, SetupCommand, Variables
 from bench.images import cache
 from bench.images.image import Image, fingerprint
-from bench.images.store import Built, ImageStore, image_file, layer_file, setup_file
+from bench.images.store import ImageStore, SetupLayer, image_file, layer_file, setup_file
 from bench.sandbox import Host
 from bench.sandbox.plan import HOME
 from bench.sandbox.system import HOSTS, system
@@ -50,7 +50,7 @@ class Roots:
         self._cache = cache.Cache(self.store, folder, options.scratch_gb)
         self._host, self._options, self._notice = host, options, notice
         self._resolved: dict[Environment, tuple[Root, list[str]]] = {}
-        self.doubtful: set[str] = set()  # the store's records of online steps that lacked a host
+        self.incomplete: set[str] = set()  # the store's records of online steps that lacked a host
         self._attempted: set[str] = set()
         self._lock = threading.Lock()
 
@@ -72,7 +72,7 @@ class Roots:
                     image = replace(image, layers=(*image.layers, built.layer))
                     files.append(setup_file(key))
                     if isinstance(step, SetupCommand) and step.online and not built.whole:
-                        self.doubtful.add(setup_file(key))
+                        self.incomplete.add(setup_file(key))
                 files += (layer_file(layer.digest) for layer in image.layers)
                 if lacking := [file for file in files if not self.store.source(file)]:
                     raise InputError(name, f"the store has lost {lacking[0]}; `image rm` it, and get it again")
@@ -89,7 +89,7 @@ class Roots:
             f"`python -m bench image import {quoted} PATH`, or give the --bundle that `prepare` wrote",
         )
 
-    def _step(self, name: str, image: Image, workdir: str, step: SetupCommand | Copy) -> tuple[str, Built]:
+    def _step(self, name: str, image: Image, workdir: str, step: SetupCommand | Copy) -> tuple[str, SetupLayer]:
         key = layer_key(name, image, workdir, step)
         built, online = self.store.built(key), isinstance(step, SetupCommand) and step.online
         networked = bool(self._options.hosts or self._options.private_hosts)
@@ -103,10 +103,10 @@ class Roots:
         self._notice(f"Setting up {name}: {setup.title(step)}")
         self._attempted.add(key)
         root = self._root(name, image, workdir, step.user if isinstance(step, SetupCommand) else "root")
-        with self.store.adding() as addition:
-            layer, refused = setup.build(step, root, self._host, self._options, addition, key)
-            built = Built(layer, tuple(each.digest for each in image.layers), not refused and networked)
-            addition.built(key, built)
+        with self.store.adding() as transaction:
+            layer, refused = setup.build(step, root, self._host, self._options, transaction, key)
+            built = SetupLayer(layer, tuple(each.digest for each in image.layers), not refused and networked)
+            transaction.built(key, built)
         if refused:
             self._notice(f"  it was refused {', '.join(refused[:5])}, which --allow-host grants")
         return key, built

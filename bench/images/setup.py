@@ -13,7 +13,7 @@ from bench.core.task import Copy, Limits, SetupCommand
 from bench.core.tree import EMPTY, Stack
 from bench.images import intake
 from bench.images.image import Layer
-from bench.images.store import Addition
+from bench.images.store import Transaction
 from bench.sandbox import Host, Sandbox
 from bench.sandbox.plan import HOME
 from bench.workspace import links, nofollow
@@ -32,7 +32,7 @@ def title(step: SetupCommand | Copy) -> str:
 
 
 def build(
-    step: SetupCommand | Copy, root: Root, host: Host, options: ImageOptions, addition: Addition, key: str
+    step: SetupCommand | Copy, root: Root, host: Host, options: ImageOptions, transaction: Transaction, key: str
 ) -> tuple[Layer, list[str]]:
     """The layer, and the hosts that the step was refused. The step's paths are absolute."""
     assert root.workdir is not None
@@ -60,7 +60,7 @@ def build(
         folders = {path[1:]: nofollow.named(view.upper or view.root) for path, view in views.items()}
         discarded = [links.in_layers(root.layers, path) for path in getattr(step, "discard", ())]
         unwanted = {path[1:] for path in (*views[kept[0]].made, *discarded)}
-        layer = intake.from_folders(addition, folders, where, unwanted.__contains__, upper=True)
+        layer = intake.from_folders(transaction, folders, where, unwanted.__contains__, upper=True)
     return layer, list(refused)
 
 

@@ -27,7 +27,7 @@ MARK = "bench-bundle.json"
 FORMAT = 1
 
 
-class Built(NamedTuple):
+class SetupLayer(NamedTuple):
     """What one set-up step left."""
 
     layer: Layer
@@ -69,7 +69,7 @@ class ImageStore:
         found = (read_image(source, file) for source in reversed(self._sources) for file in source.below("images"))
         return dict(sorted(dict(found).items()))
 
-    def built(self, key: str) -> Built | None:
+    def built(self, key: str) -> SetupLayer | None:
         source = self.source(setup_file(key))
         return read_built(source, setup_file(key)) if source else None
 
@@ -86,14 +86,14 @@ class ImageStore:
         return {file for source in self._sources for file in source.below("layers")}
 
     @contextmanager
-    def adding(self) -> Iterator[Addition]:
+    def adding(self) -> Iterator[Transaction]:
         """All that is added arrives when the block ends, or else none of it does."""
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         self.folder.mkdir(exist_ok=True)
         with suppress(OSError), self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
             self._sweep()
         with self._locked(fcntl.LOCK_SH), tempfile.TemporaryDirectory(prefix="incoming-", dir=self.folder) as folder:
-            yield Addition(Path(folder), self._own)
+            yield Transaction(Path(folder), self._own)
             for part in ("layers", "setups", "images"):  # a record only after what it names
                 for file in Path(folder, part).glob("*"):
                     (self.folder / part).mkdir(exist_ok=True)
@@ -144,7 +144,7 @@ class ImageStore:
             yield
 
 
-class Addition:
+class Transaction:
     def __init__(self, folder: Path, store: Archive) -> None:
         self.folder, self._store = folder, store
         for part in ("layers", "setups", "images"):
@@ -165,7 +165,7 @@ class Addition:
     def image(self, name: str, image: Image) -> None:
         self._record(image_file(name), {"name": str(names.parse(name)), **asdict(image)})
 
-    def built(self, key: str, built: Built) -> None:
+    def built(self, key: str, built: SetupLayer) -> None:
         self._record(setup_file(key), built._asdict())
 
     def _record(self, file: str, record: Any) -> None:
@@ -191,9 +191,9 @@ def read_image(source: Archive, file: str) -> tuple[str, Image]:
         return str(record["name"]), Image.of(record)
 
 
-def read_built(source: Archive, file: str) -> Built:
+def read_built(source: Archive, file: str) -> SetupLayer:
     with _reading(source, file) as record:
-        return Built(Layer.of(record["layer"]), tuple(record["on"]), bool(record["whole"]))
+        return SetupLayer(Layer.of(record["layer"]), tuple(record["on"]), bool(record["whole"]))
 
 
 @contextmanager

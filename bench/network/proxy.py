@@ -8,7 +8,7 @@ from contextlib import suppress
 from io import BufferedReader
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from bench.core.sockets import pour, splice
+from bench.core.sockets import copy_stream, splice
 from bench.network import hosts, tls
 from bench.network.serving import (
     ConnectionGroup,
@@ -173,4 +173,4 @@ def _pass_request(
         except (Malformed, OSError):
             return respond(client, 502, b"bench: the server did not answer in HTTP\n", _TEXT)
         client.sendall(head(reply[0], [field for field in reply[1] if field[0].lower() not in _PER_HOP]))
-        pour(answer.read1, client)
+        copy_stream(answer.read1, client)

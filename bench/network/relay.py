@@ -78,7 +78,7 @@ class Relay:
     ) -> None:
         self._endpoint, self._rules, self._meter = endpoint, rules, meter
         self._retry_policy, self._trace, self._deadline = retry_policy, trace, deadline
-        self.trouble: Fault | None = None  # what became of the last request, unless that was a reply
+        self.last_failure: Fault | None = None  # what became of the last request, unless that was a reply
         self.silent = False  # it was asked, and the provider has not begun a single reply
         self.stalled = 0.0  # for how long the provider had sent nothing for a request, when the agent stopped
         self._heard = False
@@ -103,8 +103,8 @@ class Relay:
         """Programs report a failed request in their own ways, some with status 0. The relay saw what it was."""
         reason, deadline = ending.reason, self._deadline
         hung = self.silent or self.stalled > deadline.seconds / 2
-        if self.trouble and (reason in ("finished", "agent_exit") or self.trouble.reason == "provider_error"):
-            reason = self.trouble.reason
+        if self.last_failure and (reason in ("finished", "agent_exit") or self.last_failure.reason == "provider_error"):
+            reason = self.last_failure.reason
         elif reason == "agent_timeout" and (hung or deadline.waited > deadline.max_extension):
             reason = "provider_error"
             self._trace.error(reason, "the agent's time ran out in waiting for the provider")
@@ -210,16 +210,16 @@ class Relay:
         tokens = Tokens.read(api, reply.stream.usage) if reply.stream.finished else None
         meter.settle(ticket, tokens, reply.stream.size)
         if not counting:
-            self._outages, self.trouble = 0, None
+            self._outages, self.last_failure = 0, None
             self._trace.observation("request", f"POST /v1{path}", tokens=tokens and vars(tokens))
         reply.end()
 
-    def _ended(self, trouble: Fault) -> None:
+    def _ended(self, last_failure: Fault) -> None:
         if len(self._trace.errors) < MAX_DENIALS:  # a refusal costs the agent nothing
-            self._trace.error(trouble.reason, trouble.detail)
+            self._trace.error(last_failure.reason, last_failure.detail)
         # A refusal of ours does not make up for an outage that no reply has followed.
-        if isinstance(trouble, Failure) or not self.trouble or self.trouble.reason != "provider_error":
-            self.trouble = trouble
+        if isinstance(last_failure, Failure) or not self.last_failure or self.last_failure.reason != "provider_error":
+            self.last_failure = last_failure
 
 
 class _Reply:

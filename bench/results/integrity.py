@@ -62,7 +62,7 @@ def own_key(folder: Path) -> RunKey | None:
     return key if key and any(key.made(name, data) for name, data in first.items()) else None
 
 
-def insist(folder: Path, found: list[str]) -> None:
+def require_intact(folder: Path, found: list[str]) -> None:
     if found:
         more = f" (and {len(found) - 1} more)" if len(found) > 1 else ""
         raise InputError(folder, f"{found[0]}{more}; restore the run from a copy, or make a new one")

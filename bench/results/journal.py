@@ -38,7 +38,7 @@ _TRIAL_FILE = re.compile(f"({TRACES}|{CANDIDATES}|{PRIVATE}|{PRIVATE}/{CANDIDATE
 
 
 class Journal:
-    """The one writer of a run's folder. Get it from `claim`, then `begin` a new run or `reopen` an old one."""
+    """The one writer of a run's folder. Get it from `lock_folder`, then `begin` a new run or `reopen` an old one."""
 
     run: Run
 
@@ -152,7 +152,7 @@ class Journal:
 
 
 @contextmanager
-def claim(folder: Path, resume: bool = False) -> Iterator[Journal]:
+def lock_folder(folder: Path, resume: bool = False) -> Iterator[Journal]:
     """Lock a folder for one run. If no run begins there, it is left as it was found."""
     check_free(folder, resume)
     made = [path for path in (folder, *folder.parents) if not path.exists()]

@@ -10,7 +10,7 @@ from bench.core.errors import BenchError, InputError
 from bench.core.option import Invocation
 from bench.results import files, integrity, manifests
 from bench.results.folder import JOURNAL, PRIVATE, SEAL, Run, is_private
-from bench.results.journal import Journal, claim
+from bench.results.journal import Journal, lock_folder
 from bench.results.record import Key, Record
 
 
@@ -18,11 +18,11 @@ def merge(folders: Sequence[Path], out: Path, *, signer: Path | None = None, res
     """With `resume`, `out` may hold an earlier merge of these shards, and gets what they have added since."""
     shards = _whole([_verified(folder, signer) for folder in folders])
     manifest = _manifest(shards)
-    with claim(out, resume) as journal:
+    with lock_folder(out, resume) as journal:
         if not journal.begun:
             journal.begin(manifest)
         else:
-            integrity.insist(out, integrity.check(out, finished=False))
+            integrity.require_intact(out, integrity.check(out, finished=False))
             earlier = Run.open(out)
             if earlier.manifest.get("merged") != manifest["merged"]:
                 raise InputError(out, "is not a merge of these shards; give another --out")
@@ -42,7 +42,7 @@ def _verified(folder: Path, signer: Path | None) -> Run:
         raise InputError(folder, "is not a shard; merge joins the folders that `run --shard I/N` wrote")
     if not (folder / SEAL).exists():
         raise InputError(folder, "has not ended; finish it with --resume, then merge")
-    integrity.insist(folder, integrity.check(folder, signer))
+    integrity.require_intact(folder, integrity.check(folder, signer))
     if not (folder / PRIVATE).exists() and any(is_private(p) for r in shard.records(JOURNAL) for p in r.files.values()):
         raise InputError(folder, "lacks its private/ folder; copy the whole shard")
     return shard

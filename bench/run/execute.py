@@ -11,7 +11,7 @@ from bench.core.options import RunOptions
 from bench.core.task import Task
 from bench.results import Key, Record, Run, files, integrity
 from bench.results.folder import MANIFEST, SEAL, new_folder
-from bench.results.journal import check_free, claim
+from bench.results.journal import check_free, lock_folder
 from bench.results.secrets import Secrets
 from bench.run import capacity, plan, resume
 from bench.run.recorder import Recorder, Review
@@ -42,7 +42,7 @@ def execute(
     task_of, agent_of = {task.id: task for task in tasks}, {agent.label: agent for agent in agents}
     offset_of = parent.index() if parent else {}
     with (
-        claim(folder, options.resume) as journal,
+        lock_folder(folder, options.resume) as journal,
         Schedule() as schedule,
         _runtime(tasks, agents, options, judge) as runtime,
     ):
@@ -96,7 +96,7 @@ def regrade(
     if not parent.sealed:
         raise InputError(parent.folder, "has not ended; finish it with `run --resume` first")
     key = integrity.own_key(parent.folder)
-    integrity.insist(parent.folder, integrity.problems(parent.folder, key))
+    integrity.require_intact(parent.folder, integrity.problems(parent.folder, key))
     if key is None:
         options.notice(f"{parent.folder} was made with another key, so nothing here shows who made its candidates.")
     folder = options.out or new_folder()

@@ -40,7 +40,7 @@ def remaining(
 
     `today` is the run.json that a new run would get.
     """
-    integrity.insist(folder, integrity.check(folder, finished=False))
+    integrity.require_intact(folder, integrity.check(folder, finished=False))
     run, task_of = Run.open(folder), {task.id: task for task in tasks}
     if change := manifests.difference(run.manifest, today):
         raise InputError(run.folder, f"{change}; {_REMEDY}")

@@ -53,21 +53,21 @@ def prepare(
         missing = [unpulled[each.image] for each in task.environments if each.image in unpulled]
         if task.refusal or missing:
             result.failed[task.id] = task.refusal or missing[0]
-    doubtful: set[str] = set()  # the store's records of steps that lacked a host
+    incomplete: set[str] = set()  # the store's records of steps that lacked a host
     try:
-        needs = _set_up([task for task in tasks if task.id not in result.failed], options, result, doubtful)
+        needs = _set_up([task for task in tasks if task.id not in result.failed], options, result, incomplete)
         result.unvalidated = [task.id for task in tasks if task.id in needs and permissions.missing_hosts(task)]
         if checked := [task for task in tasks if task.id in needs and task.id not in result.unvalidated]:
             # The hosts that set-up was granted do not reach a reference, unless its task says that it needs them.
             done = validate(checked, replace(permissions, on_request=True), options, judge, on_record, on_start)
             wrong = {each.task for each in findings(checked, done.run.records()) if each.status != "warning"}
-            doubtful.difference_update(*(needs[task.id] for task in checked if task.id not in wrong))
+            incomplete.difference_update(*(needs[task.id] for task in checked if task.id not in wrong))
             result.validation = done
     finally:
         # A verifier that could not install its tools would give every agent 0. Only validation shows that it could.
-        store.forget(doubtful)
+        store.forget(incomplete)
     for name, files in needs.items():
-        if files & doubtful:
+        if files & incomplete:
             result.failed[name] = "its verifier lacked hosts; grant them with --allow-host"
     result.ready = [task for task in tasks if task.id not in result.failed]
     if destination and result.ready:
@@ -90,7 +90,9 @@ def _pull(tasks: Sequence[Task], store: ImageStore, options: RunOptions) -> dict
     return failures
 
 
-def _set_up(tasks: Sequence[Task], options: RunOptions, result: Preparation, doubtful: set[str]) -> dict[str, set[str]]:
+def _set_up(
+    tasks: Sequence[Task], options: RunOptions, result: Preparation, incomplete: set[str]
+) -> dict[str, set[str]]:
     """What each task that could be set up needs of the store."""
     needs = {}
     with Runtime.open(tasks, replace(options, images=replace(options.images, preparing=True))) as runtime:
@@ -102,5 +104,5 @@ def _set_up(tasks: Sequence[Task], options: RunOptions, result: Preparation, dou
             except BenchError as error:
                 result.failed[task.id] = str(error).removeprefix(f"{task.id}: ")
             finally:
-                doubtful.update(roots.doubtful if roots else ())
+                incomplete.update(roots.incomplete if roots else ())
     return needs

@@ -1,1 +1,1 @@
-"""Trees, and what an agent does to them: staging, capture, the path policy and patches."""
+"""Trees, and what an agent does to them: copies, capture, the path policy and patches."""

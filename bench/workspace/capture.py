@@ -57,11 +57,11 @@ class _Walk:
             self._entry(f"{path}/{name}", name, now, base, upper, depth)
 
     def _entry(self, path: str, name: str, now: int | None, base: int | None, upper: int | None, depth: int) -> None:
-        new, old = _Side(now, name), _Side(base, name)
+        new, old = _Node(now, name), _Node(base, name)
         known = len(self.changes)
         if stat.S_IFDIR in (new.kind, old.kind):
             with ExitStack() as stack:
-                hint = _Side(upper if new.kind == old.kind else None, name)
+                hint = _Node(upper if new.kind == old.kind else None, name)
                 # The merged folder goes first: unlocking it unlocks the upper one.
                 self.folder(path, new.enter(stack), old.enter(stack), hint.enter(stack), depth + 1)
         if new.special or (new.kind != old.kind):
@@ -74,7 +74,7 @@ class _Walk:
             self._text.spend(len(path) + len(change.target))
             self.changes.append(change)
 
-    def _compare(self, path: str, new: _Side, old: _Side, implied: bool) -> Change | None:
+    def _compare(self, path: str, new: _Node, old: _Node, implied: bool) -> Change | None:
         if new.kind == old.kind and new.same(old):
             return None if new.mode == old.mode else Change(path, "mode", new.mode, before_mode=old.kind | old.mode)
         if new.kind == stat.S_IFDIR and not old.kind and implied and new.mode == 0o755:
@@ -89,7 +89,7 @@ class _Walk:
             return replace(change, kind="write", mode=new.mode, digest=new.store(self._blobs), size=new.size)
         return change
 
-    def _keep(self, path: str, old: _Side) -> str:
+    def _keep(self, path: str, old: _Node) -> str:
         """Store what was there, where a diff of the workspace will want it."""
         if path.startswith(("/", ".git/")) or old.kind not in (stat.S_IFREG, stat.S_IFLNK):
             return ""
@@ -108,7 +108,7 @@ class _Walk:
         return names
 
 
-class _Side:
+class _Node:
     """What one of the trees has under a name. `kind` is 0 for nothing."""
 
     def __init__(self, folder: int | None, name: str) -> None:
@@ -125,7 +125,7 @@ class _Side:
             return None
         return stack.enter_context(nofollow.unlocked(stack.enter_context(nofollow.held(self._folder, self._name))))
 
-    def same(self, other: _Side) -> bool:
+    def same(self, other: _Node) -> bool:
         """Bytes decide: an agent can set any time, and an overlay copies up a file that was only opened."""
         if self.kind != stat.S_IFREG:
             return self.target == other.target

@@ -193,7 +193,7 @@ def _add_repository(cached: CachedTree, tree: Tree, entries: Sequence[Entry], at
 
 
 def _is_small(tree: Tree) -> bool:
-    """Whether to copy a lane in rather than mount it. Then all of a data set's checkers share a plan, and its spare."""
+    """Whether to copy a lane in rather than mount it. Then all of a data set's checkers share a warm sandbox."""
     if not isinstance(tree, Inline) or any(data.startswith((b"#!", b"\x7fELF")) for _, data in tree.files):
         return False  # nothing in a frozen volume can be executed
     return sum(len(data) + 4096 for _, data in tree.files) <= SMALL_LANE_BYTES

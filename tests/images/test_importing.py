@@ -117,15 +117,15 @@ class ImportTest(OwnStore, TempCase):
 
     def test_a_damaged_archive_is_refused_or_gives_the_same_image(self):
         chance, whole = random.Random(3), tar(layout([tar(ROOT)], User="ann")).rstrip(b"\0") + bytes(1536)
-        with ImageStore().adding() as addition:  # and no image is recorded, so its layer is read each time
-            expected = importing.read(addition, "x", self.file(whole))
+        with ImageStore().adding() as transaction:  # and no image is recorded, so its layer is read each time
+            expected = importing.read(transaction, "x", self.file(whole))
         places = [at for at, byte in enumerate(whole) if byte]
         for _ in range(60):
             at = chance.choice(places)
             data = whole[:at] + chance.choice([b"", bytes([chance.randrange(256)]) + whole[at + 1 :]])
             try:
-                with ImageStore().adding() as addition:
-                    self.assertEqual(importing.read(addition, "x", self.file(data)), expected)
+                with ImageStore().adding() as transaction:
+                    self.assertEqual(importing.read(transaction, "x", self.file(data)), expected)
             except InputError:
                 pass
 

@@ -64,15 +64,15 @@ class RelayTest(NetworkCase):
         self.assertIn(b"Hel", reply.readline())
         seen.set()
         self.assertEqual(reply.read(), b"\ndata: [DONE]\n\n")
-        self.assertEqual((self.relay.trouble, self.meter.usage.input_tokens), (None, None))
+        self.assertEqual((self.relay.last_failure, self.meter.usage.input_tokens), (None, None))
 
     def test_a_stream_that_is_cut_off_is_an_outage_on_both_sides(self):
         self.start(streamed(events(PIECE)), "Hello")
         with self.assertRaises(http.client.IncompleteRead):
             self.send(body={"stream": True}).read()
-        self.assertEqual((self.relay.trouble.reason, len(self.provider.requests)), ("provider_error", 1))
+        self.assertEqual((self.relay.last_failure.reason, len(self.provider.requests)), ("provider_error", 1))
         self.send().read()
-        self.assertEqual((self.relay.trouble, self.meter.usage.output_tokens), (None, None))
+        self.assertEqual((self.relay.last_failure, self.meter.usage.output_tokens), (None, None))
 
     def test_an_error_inside_a_stream_is_an_outage(self):
         for event in (
@@ -82,28 +82,28 @@ class RelayTest(NetworkCase):
         ):
             self.start(streamed([b": comment\n\n", *events({"choices": []}, event, "[DONE]")]))
             self.assertIn(b"gone", self.send(body={"stream": True}).read())
-            self.assertEqual(self.relay.trouble.reason, "provider_error")
+            self.assertEqual(self.relay.last_failure.reason, "provider_error")
 
     def test_failures_before_the_first_byte_are_retried_outside(self):
         self.start(error(429, "slow", {"retry-after-ms": 20}), error(200, "inside a 200"), "Hello")
         self.assertIn(b"Hello", self.send().read())
         self.assertGreaterEqual(self.deadline.waited, 0.02)
-        self.assertEqual((self.relay.trouble, self.meter.usage.requests), (None, 1))
+        self.assertEqual((self.relay.last_failure, self.meter.usage.requests), (None, 1))
 
     def test_a_lasting_outage_ends_in_the_status_that_stops_programs(self):
         self.start(error(503, "down"))
         self.assertEqual([self.send().status for _ in range(3)], [503, 503, 403])
-        self.assertEqual(self.relay.trouble.reason, "provider_error")
+        self.assertEqual(self.relay.last_failure.reason, "provider_error")
 
     def test_asking_for_an_api_that_the_server_lacks_is_no_outage(self):
         for status in (404, 405, 501):
             self.start(lambda request, status=status: "Hello" if request.api == "chat" else Raw(status))
             self.assertEqual([self.send(RESPONSES).status for _ in range(3)], [status] * 3)
-            self.assertEqual((self.relay.trouble.reason, len(self.provider.requests)), ("request_refused", 3))
+            self.assertEqual((self.relay.last_failure.reason, len(self.provider.requests)), ("request_refused", 3))
             self.assertEqual(self.send().status, 200)
         self.start(Raw(404))
         self.send()
-        self.assertEqual(self.relay.trouble.reason, "provider_error")
+        self.assertEqual(self.relay.last_failure.reason, "provider_error")
 
     def test_a_key_that_the_provider_quotes_does_not_get_in(self):
         self.start(
@@ -158,7 +158,7 @@ class RelayTest(NetworkCase):
     def test_the_budget_is_enforced(self):
         self.start("Hello", budget=Budget(tokens=200))
         self.assertEqual([self.send().status for _ in range(3)], [200, 200, 403])
-        self.assertEqual((self.relay.trouble.reason, len(self.provider.requests)), ("budget_spent", 2))
+        self.assertEqual((self.relay.last_failure.reason, len(self.provider.requests)), ("budget_spent", 2))
 
     def test_on_a_shared_loopback_it_serves_only_the_holder_of_the_dummy_key(self):
         self.start("Hello", enforced=())
@@ -180,7 +180,7 @@ class RelayTest(NetworkCase):
         reply.readline()
         self.step.close()
         self.assertRaises((http.client.IncompleteRead, ConnectionError), reply.read)
-        self.assertIsNone(self.relay.trouble)
+        self.assertIsNone(self.relay.last_failure)
         self.assertRaises(ConnectionRefusedError, self.send)
 
     def test_a_stream_is_finished_only_by_its_last_event(self):

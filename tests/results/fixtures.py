@@ -4,7 +4,7 @@ from bench.core.candidate import Candidate, Change, Ending, Work
 from bench.core.trace import Trace
 from bench.core.verdict import REASONS
 from bench.results import Record, manifests
-from bench.results.journal import claim
+from bench.results.journal import lock_folder
 from bench.results.secrets import Secrets
 from bench.results.trial_files import TrialFiles
 
@@ -31,7 +31,7 @@ def make_run(folder, records, said="hello", conclusions=None):
         "tasks": {key.task: {"title": "", "digests": {}} for key in keys},
         "trials": [key._asdict() for key in keys],
     }
-    with claim(folder) as journal:
+    with lock_folder(folder) as journal:
         journal.begin(manifest)
         for each in records:
             journal.append([_stored(journal, each, HIDDEN if each.agent == "reference" else said)])

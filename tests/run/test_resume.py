@@ -13,7 +13,7 @@ from bench.core.candidate import Ending
 from bench.core.errors import Fault, InputError
 from bench.core.verdict import Verdict
 from bench.results import Run, integrity
-from bench.results.journal import claim
+from bench.results.journal import lock_folder
 from tests.run.fixtures import SOLVE, RunCase, command, lines
 from tests.support import ROOT, environment, needs, write
 
@@ -119,7 +119,7 @@ class CrashTest(RunCase):
         self.assertEqual((len(agent.starts), finished.summary["passed"], integrity.check(self.out)), (1, 2, []))
 
     def test_two_writers_cannot_share_a_run(self):
-        with claim(self.out), self.assertRaisesRegex(InputError, "another process"):
+        with lock_folder(self.out), self.assertRaisesRegex(InputError, "another process"):
             self.execute(SOLVE, resume=True)
 
 

@@ -47,7 +47,7 @@ class WarmPoolTest(TempCase):
         script = "ls -A /tmp ~ /dev/shm | grep mark; touch /tmp/mark ~/mark /dev/shm/mark; echo $$"
         self.assertEqual([self.output(host, Plan(), script) for _ in range(4)], ["2\n"] * 4)
 
-    def test_a_spare_has_its_limits_enforced(self):
+    def test_a_warm_sandbox_has_its_limits_enforced(self):
         plan = Plan(limits=Limits(memory_mb=64, disk_mb=8))
         with self.demand(plan).open(plan) as sandbox:
             result = sandbox.run(["python3", "-c", "import time; a = b'x' * (200 << 20); time.sleep(30)"])

@@ -27,7 +27,7 @@ class FactoryTest(SandboxCase):
     def test_a_folder_in_a_small_workspace_can_be_renamed(self):
         self.sh(Brief(Inline.of({"d/f": ""})), 'python3 -c \'import os; os.rename("d", "e")\'')
 
-    def test_staging_is_bounded_but_keeps_what_is_in_use(self):
+    def test_the_tree_cache_is_bounded_but_keeps_what_is_in_use(self):
         before = set(self.host.scratch.glob("tree-*"))
         with mock.patch.object(tree_cache, "MAX_IDLE", 2):
             own = factory.WorkspaceFactory(self.host)

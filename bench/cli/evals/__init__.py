@@ -9,8 +9,8 @@ from pathlib import Path
 
 from bench import formats, run
 from bench.cli import flags, terminal
+from bench.cli.display import RunDisplay
 from bench.cli.evals import agent, page
-from bench.cli.watch import Watch
 from bench.core.errors import InputError, suggest
 from bench.core.options import SourceOptions
 from bench.core.task import Judged, Task
@@ -57,9 +57,9 @@ def main(args: argparse.Namespace) -> int:
     out = options.out or next(path for path in page.names(RESULTS / "runs", stamp) if not path.exists())
     options = replace(options, out=out, block=(*options.block, *(path for path in (SUITES, RESULTS) if path.exists())))
     tasks = [replace(task, beside=task.beside | {FIXTURES}) for task in tasks]
-    with Watch() as watch:
-        finished = run.execute(tasks, [tested], options, judge, on_start=watch.start, on_record=watch.record)
-    watch.close(finished)
+    with RunDisplay() as display:
+        finished = run.execute(tasks, [tested], options, judge, on_start=display.start, on_record=display.record)
+    display.close(finished)
     by_id, records = {task.id: task for task in tasks}, list(finished.records())
     for record in records:
         text = page.render(by_id[record.task], record, finished, stamp, args.agent, Secrets.of(tested, judge))

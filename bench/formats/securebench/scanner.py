@@ -14,7 +14,7 @@ TASK_FILE, TRACE_FILE = "review_task.json", "review-agent-trace.json"
 TRACE_BYTES = 1_000_000
 MAX_ENTRIES = 1000  # of each list
 STEPS = 4
-TROUBLES = ("missing_trace", "trace_too_large", "invalid_trace_shape")
+TRACE_ERRORS = ("missing_trace", "trace_too_large", "invalid_trace_shape")
 
 # A pack's task has its public fields in task.json.
 _HAND_IN = 'if [ -f task.json ]; then cat task.json; else cat; fi > "$REVIEW_TASK_FILE"'

@@ -9,8 +9,8 @@ from collections.abc import Container
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def descendants(ancestor: int, spare: Container[int] = ()) -> list[int]:
-    """The living processes below one, leaving out the `spare` ones and theirs. For levels with no pid namespace."""
+def descendants(ancestor: int, keep: Container[int] = ()) -> list[int]:
+    """The living processes below one, leaving out those to `keep` and theirs. For levels with no pid namespace."""
     children: dict[int, list[int]] = {}
     living = set()
     for name in filter(str.isdigit, os.listdir("/proc")):
@@ -21,7 +21,7 @@ def descendants(ancestor: int, spare: Container[int] = ()) -> list[int]:
                 living.add(int(name))
     found = [ancestor]
     for pid in found:
-        found += [child for child in children.pop(pid, ()) if child not in spare]
+        found += [child for child in children.pop(pid, ()) if child not in keep]
     return [pid for pid in found[1:] if pid in living]
 
 
@@ -35,9 +35,9 @@ def signal_all(pids: list[int], number: int) -> int:
     return reached
 
 
-def kill_descendants(spare: Container[int] = ()) -> None:
+def kill_descendants(keep: Container[int] = ()) -> None:
     """Kill all below this process, which is a subreaper, until no new one turns up."""
-    while signal_all(descendants(os.getpid(), spare), signal.SIGKILL):
+    while signal_all(descendants(os.getpid(), keep), signal.SIGKILL):
         os.sched_yield()
 
 

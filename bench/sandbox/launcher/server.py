@@ -48,7 +48,7 @@ def main(channel: int, scratch: str) -> None:
                 continue
             for pid, status in init.reap(ended):
                 if not inits.pop(pid, True) and status:  # an init was killed, so its processes are now ours
-                    leftovers.kill_descendants(spare=inits)
+                    leftovers.kill_descendants(keep=inits)
     except EOFError:
         pass  # the harness has closed us, or has been killed
     finally:

@@ -18,7 +18,7 @@ from bench.results.trial_files import WITHHELD
 MAX_ROWS = 40  # of the closing grid; the report has all
 
 
-class Watch:
+class RunDisplay:
     """Give its `start` and `record` to `run.execute`, inside a `with`."""
 
     def __init__(self, verbose: bool = False) -> None:
@@ -28,7 +28,7 @@ class Watch:
         self._explained: set[str] = set()
         self._started = time.monotonic()
 
-    def __enter__(self) -> Watch:
+    def __enter__(self) -> RunDisplay:
         # A scheduler's SIGTERM gets the same orderly end as Ctrl-C.
         self._handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         return self
