@@ -35,7 +35,7 @@ from bench.episode import CommandResult, Episode
 from bench.permissions import Permissions
 from bench.results import Key, Record, Run
 from bench.run import execute
-from bench.scorer import Scorer, require_tasks
+from bench.scorer import Scorer, require_judge, require_tasks
 from bench.tools import prepare as _prepare
 from bench.tools import validate as _validate
 from bench.tools.mine import task_from_fix
@@ -69,7 +69,8 @@ def run(
 ) -> Run:
     """Run the agents on the tasks, and write a run's folder."""
     require_tasks(tasks)
-    agents, options = _checked(agents, options)
+    require("on_record", on_record, Callable, type(None))  # type: ignore[arg-type]
+    agents, options = _checked(agents, options, judge)
     return execute(tasks, load_agents(agents), options, judge, on_record)
 
 
@@ -90,7 +91,7 @@ def validate(
 ) -> Validation:
     """As `bench validate`. Of `agents`, the references get the mounts, variables and hosts."""
     require_tasks(tasks)
-    agents, options = _checked(agents, options)
+    agents, options = _checked(agents, options, judge)
     return _validate.validate(tasks, Permissions.of(agents), options, judge)
 
 
@@ -105,7 +106,7 @@ def prepare(
     """As `bench prepare`. Set-up gets the hosts in `options.images`, and the references those in `agents`."""
     require("selection", selection, SourceOptions, type(None))
     require("bundle", bundle, str, os.PathLike, type(None))
-    agents, options = _checked(agents, options)
+    agents, options = _checked(agents, options, judge)
     chosen, destination = selection or SourceOptions(), Path(bundle) if bundle else None
     return _prepare.prepare(_names(sources), chosen, Permissions.of(agents), options, judge, destination)
 
@@ -116,7 +117,10 @@ def _names(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
     return [os.fspath(source) for source in sources]
 
 
-def _checked(agents: AgentOptions | None, options: RunOptions | None) -> tuple[AgentOptions, RunOptions]:
+def _checked(
+    agents: AgentOptions | None, options: RunOptions | None, judge: Judge | None
+) -> tuple[AgentOptions, RunOptions]:
+    require_judge(judge)
     require("agents", agents, AgentOptions, type(None))
     require("options", options, RunOptions, type(None))
     return agents or AgentOptions(), options or RunOptions()

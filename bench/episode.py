@@ -11,11 +11,9 @@ from dataclasses import dataclass
 from bench.core.candidate import Ending
 from bench.core.closing import Closing
 from bench.core.errors import BenchError, Fault, InputError, is_ours, require
-from bench.core.option import Option
+from bench.core.options import TIMEOUT
 from bench.core.verdict import Verdict
 from bench.trial import Trial
-
-_TIMEOUT = Option("timeout", float, "", "")
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Episode(Closing):
     def run(self, command: str, timeout: float | None = None) -> CommandResult:
         """Run a command in a new shell, in the workspace. What it leaves in the background lives on."""
         require("command", command, str)
-        _TIMEOUT.check(timeout, "timeout")
+        TIMEOUT.check(timeout, "timeout")
         with self._turn() as trial:
             if not self.stopped:
                 with trial.guard():
@@ -57,7 +55,7 @@ class Episode(Closing):
 
     def write(self, path: str | os.PathLike[str], content: str | bytes) -> None:
         """Make or replace a file, and the folders above it."""
-        require("content", content, str, bytes)
+        require("content", content, str, bytes, bytearray)
         name, data = _path(path), content.encode(errors="replace") if isinstance(content, str) else content
         with self._turn() as trial:
             if self.stopped:
@@ -109,7 +107,7 @@ class Episode(Closing):
 
     def _begin_step(self) -> None:
         with self._trial.guard():
-            self._trial.open()
+            self._trial.write_prompt()
 
     @contextmanager
     def _turn(self) -> Iterator[Trial]:
@@ -126,4 +124,6 @@ def _path(path: str | os.PathLike[str]) -> str:
     name = os.fsdecode(path)
     if "\0" in name or name.encode(errors="ignore").decode() != name:
         raise InputError(ascii(name), "is not a possible path")
+    if name.endswith("/"):
+        raise InputError(ascii(name), "names a folder; give a file's path")
     return name

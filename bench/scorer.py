@@ -40,8 +40,7 @@ class Scorer(Closing):
         require_tasks(tasks)
         require("options", options, RunOptions, type(None))
         require("agent", agent, AgentOptions, type(None))
-        if judge is not None and not hasattr(judge, "ask"):
-            raise InputError("judge", f"must be what `judge()` returns, not {type(judge).__name__}")
+        require_judge(judge)
         options = options or RunOptions()
         # A copy may be used from another working folder.
         self._options = replace(options, block=tuple(path.absolute() for path in options.block))
@@ -61,11 +60,11 @@ class Scorer(Closing):
         """Write `files` in the task's workspace, apply `patch`, and grade that with `answer` as the final text."""
         chosen = self._task(task)
         require("files", files, Mapping, type(None))
-        require("patch", patch, str, bytes, type(None))
+        require("patch", patch, str, bytes, bytearray, type(None))
         require("answer", answer, str)
         for path, content in (files or {}).items():
             require("each path in files", path, str)
-            require(f"files[{path!r:.100}]", content, str, bytes)
+            require(f"files[{path!r:.100}]", content, str, bytes, bytearray)
         runtime = self._resources()[1]
         # The names may be a model's. A bad one is its failure, and must not end a training loop.
         if not _fit_together(files or {}):
@@ -156,8 +155,13 @@ def require_tasks(tasks: Sequence[Task]) -> None:
         require("each of tasks", task, Task)
 
 
+def require_judge(judge: Judge | None) -> None:
+    if judge is not None and not hasattr(judge, "ask"):
+        raise InputError("judge", f"must be what `judge()` returns, not {type(judge).__name__}")
+
+
 def _bytes(content: str | bytes) -> bytes:
-    return content.encode(errors="replace") if isinstance(content, str) else content
+    return content.encode(errors="replace") if isinstance(content, str) else bytes(content)
 
 
 def _fit_together(files: Mapping[str, object]) -> bool:

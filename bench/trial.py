@@ -105,6 +105,12 @@ class Trial(Closing):
         else:
             self._unwritten.append(tree)
 
+    def write_prompt(self) -> bytes:
+        """Put the instruction in the file that $BENCH_PROMPT_FILE names, and return it."""
+        sandbox, prompt = self.sandbox, self.instruction.encode(errors="replace")
+        sandbox.env["BENCH_PROMPT_FILE"] = sandbox.put("prompt.md", prompt)
+        return prompt
+
     def run(
         self,
         argv: Sequence[str],
@@ -158,6 +164,7 @@ class Trial(Closing):
     def restore(self, candidate: Candidate, blobs: Blobs) -> None:
         """Take stored work in place of doing it. `workspace` is then what its last step left."""
         self.steps, self.blobs = list(candidate.steps), blobs
+        self._begin_step()
 
     @property
     def candidate(self) -> Candidate:

@@ -1,8 +1,11 @@
+import inspect
 import json
+import math
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, redirect_stdout
+from functools import partial
 from io import StringIO
 from unittest import mock
 
@@ -10,7 +13,7 @@ from bench import api, run
 from bench.core.tree import Inline
 from tests.compatibility.interface import reachable
 from tests.repository import commit
-from tests.run.fixtures import SOLVE, RunCase
+from tests.run.fixtures import SOLVE, RunCase, command
 from tests.support import ROOT, needs, write
 
 MANUAL = (ROOT / "docs/api.md").read_text(encoding="utf-8")
@@ -73,24 +76,30 @@ class ApiTest(RunCase):
         calls = [
             lambda: api.load(3),
             lambda: api.run("starter"),
-            lambda: api.run(tasks, "reference"),
-            lambda: api.validate(tasks, options={}),
-            lambda: api.prepare(self.source, bundle=1),
-            lambda: api.task_from_fix(self.tmp / "new", 7),
-            lambda: api.judge("m"),
             lambda: api.AgentOptions(agents="reference"),
             lambda: api.AgentOptions(model="m"),
             lambda: api.RunOptions(without={"netwrok"}),
             lambda: api.Scorer(tasks[0]),
-            lambda: api.Scorer(tasks, judge="m"),
-            lambda: scorer.start(None),
             lambda: scorer.score("t1", files={"a": 1}),
             lambda: scorer.score("t1", files=["a"]),
             lambda: scorer.score("t1", answer=None),
         ]
-        for number, call in enumerate(calls):
-            with self.subTest(number), self.assertRaisesRegex(api.BenchError, r"\A.*(must be|is unknown).*\Z"):
+        required = {"tasks": tasks, "task": tasks[0], "folder": self.tmp / "new", "commit": "HEAD"}
+        functions = [api.load, api.run, api.score, api.validate, api.prepare, api.task_from_fix, api.judge]
+        for function in (*functions, api.Run.open, api.Scorer, scorer.score, scorer.start):
+            names = [name for name in inspect.signature(function).parameters if name != "sources"]
+            given = {name: required[name] for name in names if name in required}
+            calls += [partial(function, **given | {name: 3}) for name in names]
+        for call in calls:
+            with self.subTest(call), self.assertRaisesRegex(api.BenchError, r"\A.*(must be|is unknown).*\Z"):
                 call()
+
+    def test_a_time_limit_can_be_lifted_and_a_file_can_be_a_bytearray(self):
+        tasks = api.load(self.source, options=api.SourceOptions(timeout=math.inf))[:1]
+        done = api.run(tasks, api.AgentOptions(commands=[SOLVE]), api.RunOptions(out=self.out))
+        self.assertEqual([record.outcome for record in done.records()], ["passed"])
+        self.assertEqual(api.score(tasks[0], files={"out.txt": bytearray(b"done\n")}).outcome, "passed")
+        self.assertEqual(command("run", self.source, "--timeout", "inf", "--dry-run")[0], 2)
 
     def test_a_run_without_a_control_says_so_and_claims_no_assurance_even_when_it_is_regraded(self):
         tasks = api.load(self.source)[:1]

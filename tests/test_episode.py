@@ -1,5 +1,6 @@
 """A trial that a training loop drives."""
 
+import math
 import os
 import signal
 import threading
@@ -33,6 +34,12 @@ class VerdictTest(EpisodeCase):
                 episode.run(line)
                 ours, theirs = episode.finish(), self.trial(task, line)[1]
             self.assertEqual(replace(ours, detail=""), replace(theirs, detail=""), line)
+
+    def test_commands_get_an_agents_variables(self):
+        episode, line = self.start(), 'env | cut -d= -f1 | grep BENCH_ | sort; cat "$BENCH_PROMPT_FILE"'
+        theirs = self.trial(self.tasks()[0], line)[0].steps[0].ending.answer
+        self.assertEqual(episode.run(line, timeout=math.inf).output.strip(), theirs.strip())
+        self.assertIn(episode.instruction.strip(), theirs)
 
     def test_nothing_hidden_is_within_reach_even_under_a_mount(self):
         write(self.tmp, {"beside": "control"}).chmod(0o755)
@@ -145,7 +152,8 @@ class FilesTest(EpisodeCase):
         for path in ("folder", "large/below", "n" * 300):
             self.assertRaisesRegex(api.BenchError, "cannot be written", episode.write, path, "")
         wrong = [("run", ["ls"]), ("run", "ls", "1"), ("run", "ls", -1), ("write", "a", 1), ("read", 1), ("finish", 1)]
-        for name, *args in wrong:
+        self.assertRaisesRegex(api.BenchError, "names a folder", episode.write, "new/", "")
+        for name, *args in (*wrong, ("run", "ls", 10**400)):
             self.assertRaisesRegex(api.BenchError, "must be", getattr(episode, name), *args)
         self.assertEqual(episode.finish().outcome, "passed")
 

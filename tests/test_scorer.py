@@ -40,6 +40,16 @@ class ProcessTest(RunCase):
         """
         self.assertEqual(self.output(script), ["passed"] * 5)
 
+    def test_a_workers_error_reaches_its_parent(self):
+        script = """
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                try:
+                    pool.apply_async(scorer.score, ["t9"]).get(30)
+                except api.BenchError as error:
+                    print(error)
+        """
+        self.assertEqual(self.output(script)[:3], ["'t9':", "is", "not"])
+
     def test_a_child_that_closes_and_exits_leaves_its_parents_episode_alone(self):
         script = """
             score()

@@ -11,7 +11,7 @@ from bench.cli import flags, parse, slurm, terminal
 from bench.cli.display import RunDisplay
 from bench.core.errors import InputError
 from bench.core.option import Invocation
-from bench.core.options import AgentOptions, SourceOptions
+from bench.core.options import AgentOptions, ImageOptions, RunOptions, SourceOptions
 from bench.results import Key
 from bench.results.folder import JOURNAL
 from bench.run import resume
@@ -60,7 +60,8 @@ def _resumed(args: Namespace) -> Namespace:
     """`run --resume --out DIR` needs no more: the rest is what that run was started with, and where."""
     if not args.out:
         raise InputError("--resume", "needs the run's folder; add --out DIR")
-    if args.sources or args.flags.keys() - _HOW:
+    defaults = {each.flag: each.default for kind in (RunOptions, ImageOptions) for each in kind.declared().values()}
+    if args.sources or any(value != defaults.get(name) for name, value in args.flags.items() if name not in _HOW):
         return args
     out = flags.user_path(args.out).absolute()
     started = resume.origin(out)

@@ -51,7 +51,7 @@ def main(args: Namespace) -> int:
             trial.restore(*stored)
         try:
             sandbox = trial.sandbox
-            sandbox.env["BENCH_PROMPT_FILE"] = sandbox.put("prompt.md", trial.step.instruction.encode(errors="replace"))
+            trial.write_prompt()
         except Fault as fault:
             raise BenchError(f"{task.id}: {fault}") from None
         if args.script is None and os.isatty(0):

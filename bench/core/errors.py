@@ -18,6 +18,10 @@ class InputError(BenchError):
         self.where = str(where)
         self.problem = problem
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A process pool sends a worker's exception to its parent, and hangs or breaks if it cannot be rebuilt."""
+        return type(self), (self.where, self.problem)
+
 
 class HostError(BenchError):
     """This machine cannot do what was asked of it."""

@@ -25,6 +25,7 @@ class Option:
     choices: Sequence[str] = ()
     least: int = 1  # for an int; a float must be above 0
     below: float = math.inf
+    optional_limit: bool = False  # in the API, math.inf lifts it. A flag is stored as JSON, which has no infinity.
     parse: Callable[[str, str], Any] | None = None  # from the flag's text and its name, to a pair
 
     def field(self) -> Any:
@@ -47,7 +48,8 @@ class Option:
                 return self.parse(value, where)
             return os.path.expanduser(value) if self.kind is Path else value
 
-        return self.check(tuple(map(convert, given)) if self.default == () else convert(given), where)
+        value = tuple(map(convert, given)) if self.default == () else convert(given)
+        return replace(self, optional_limit=False).check(value, where)
 
     def _check_one(self, value: Any, where: str) -> Any:
         if self.kind is Path and isinstance(value, str | os.PathLike):
@@ -56,8 +58,10 @@ class Option:
             wanted = f"{self.least} or more, not {value}" if type(value) is int else "a whole number"
             right = type(value) is int and value >= self.least
         elif self.kind is float:
-            wanted = f"a number above 0, not {value!r:.40}"
-            right = isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < self.below
+            bound = f" and below {self.below:,.0f}" if self.below < math.inf else ""
+            wanted = f"a number above 0{bound}, not {value!r:.40}"
+            right = isinstance(value, int | float) and not isinstance(value, bool)
+            right = right and (0 < value < self.below or (self.optional_limit and value == math.inf))
         elif self.kind is tuple:
             wanted, right = _WANTED[tuple], isinstance(value, tuple | list) and len(value) == 2
         else:

@@ -52,12 +52,13 @@ def say_nothing(text: str) -> None:
     pass
 
 
-# These serve more than one of the classes below.
+# Each of these serves in several places.
 BUNDLE = Option("bundle", Path, "FILE", "an archive of images; `prepare` writes it, and the others read it")
 CA_FILE = Option("ca-file", Path, "FILE", "a private CA, for model servers and granted hosts")
 ENV = Option("env", str, "NAME[=VALUE]", "a variable; its value is not recorded", ())
 HOSTS = Option("allow-host", str, "HOST[:PORT]", "a name, *.SUFFIX or an address", ())
 PRIVATE_HOSTS = Option("allow-private-host", str, "HOST[:PORT]", "a name that may lead to a private address", ())
+TIMEOUT = Option("timeout", float, "SECONDS", "the agent's time, for each task", below=MAX_SECONDS, optional_limit=True)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class SourceOptions(Options):
     exclude: tuple[str, ...] = option("exclude", str, "GLOB", "leave out the ids that match", ())
     limit: int | None = option("limit", int, "N", "only the first N tasks")
     image: str | None = option("image", str, "NAME", "a stored image, or `host`, in place of each task's")
-    timeout: float | None = option("timeout", float, "SECONDS", "the agent's time, for every task", below=MAX_SECONDS)
+    timeout: float | None = TIMEOUT.field()
     clones: Path | None = option("clones", Path, "DIR", "a folder of git clones, for tasks that name a repository")
     image_map: tuple[tuple[str, str], ...] = option(
         "map-image", tuple, "GLOB=NAME", "a stored image for the names that match", (), parse=_image_pair

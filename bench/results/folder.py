@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.core.candidate import Candidate
-from bench.core.errors import InputError, suggest
+from bench.core.errors import InputError, require, suggest
 from bench.core.places import RUNS
 from bench.results import candidates, files, statistics
 from bench.results.record import Key, Record
@@ -52,6 +52,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: str | Path) -> Run:
+        require("folder", folder, str, os.PathLike)
         path = Path(folder, MANIFEST)
         try:
             with files.open_plain(path) as file:

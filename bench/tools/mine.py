@@ -42,6 +42,9 @@ def task_from_fix(
     for name, value in (("folder", folder), ("repo", repo)):
         require(name, value, str, os.PathLike)
     require("commit", commit, str)
+    require("test_command", test_command, str, type(None))
+    require("image", image, str)
+    require("options", options, RunOptions, type(None))
     Option("parser", str, "", "", choices=GENERAL).check(parser, "parser")
     folder, repo = Path(folder), _repository(os.fspath(repo))
     # A task that is kept in the repository goes on working wherever that is cloned.

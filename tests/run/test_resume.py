@@ -151,6 +151,7 @@ class RetryTest(RunCase):
         self.assertIn("run --resume --out out", printed)
         self.assertEqual(command("run", "--resume", "--out", self.out)[0], 0)
         self.assertEqual(Run.open(self.out).summary["agents"]["command"]["passed"], 2)
+        self.assertEqual(command("run", "--resume", "--out", self.out, "--repeat", "1", "--scratch-gb", "50")[0], 0)
 
 
 class RefusalTest(RunCase):
