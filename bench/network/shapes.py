@@ -84,6 +84,16 @@ def each(item: Shape) -> Shape:
     return shape
 
 
+def by_name(item: Shape) -> Shape:
+    """An object whose fields, whatever their names, all have one shape."""
+
+    def shape(value: Any, place: str) -> Iterator[Objection]:
+        names = value if isinstance(value, dict) else ()
+        return fields(**dict.fromkeys(names, item))(value, place)
+
+    return shape
+
+
 def text_or(other: Shape) -> Shape:
     return lambda value, place: iter(()) if isinstance(value, str) else other(value, place)
 

@@ -30,7 +30,7 @@ ALLOWED = {
         "tools": [{"name": "fetch", "input_schema": SCHEMA, "defer_loading": True}],
     },
 }
-HOSTED = "web_search_preview mcp file_search code_interpreter image_generation shell tool_search computer_use_preview"
+HOSTED = "web_search_preview mcp file_search code_interpreter image_generation shell tool_search video_read clock"
 STATE = "previous_response_id conversation prompt background background_options storage_routing multi_agent store"
 REFUSED = {
     "chat": [
@@ -66,13 +66,105 @@ REFUSED = {
         *({name: True} for name in ("mcp_servers", "container", "thread", "resumption", "diagnostics", "fallbacks")),
         {"tools": [{"type": "mcp_toolset"}]},
         {"system": [{"type": "tool_addition", "tool": SEARCH}]},
-        *({"messages": said({"type": kind})} for kind in ("compaction", "container_upload")),
+        *({"messages": said({"type": kind})} for kind in ("server_tool_use", "container_upload")),
+        {"context_management": {"edits": [{"type": "compact_20260112"}]}},
         {"messages": said({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": SEARCH}})},
         {"messages": said({"type": "tool_addition", "tool": {"type": "mcp_toolset_reference"}})},
         *({"messages": said({"type": "document", "source": {"type": kind}})} for kind in ("url", "file")),
         {"messages": said({"type": "tool_result", "content": [{"type": "image", "source": {"type": "url"}}]})},
     ],
 }
+
+
+def of(kind, **rest):
+    return {"type": kind, **rest}
+
+
+def tool(kind, **rest):
+    return {"tools": [of(kind, **rest)]}
+
+
+def item(kind, **rest):
+    return {"input": [of(kind, **rest)]}
+
+
+def block(kind, **rest):
+    return {"messages": said(of(kind, **rest))}
+
+
+def reply(**rest):
+    return {"messages": [{"role": "assistant", **rest}]}
+
+
+INLINE = "data:image/png;base64,AA"
+LOCAL = of("local", skills=[{"name": "s", "description": "d", "path": "/s"}])
+CONTAINER = of("container_reference", container_id="c")
+BASH = of("bash_20250124", name="bash")
+CALLS = "function_call custom_tool_call apply_patch_call local_shell_call shell_call computer_call"
+OWN = "bash_20250124 text_editor_20250728 memory_20250818 computer_20251124 wait_20261101 custom"
+# Each row is an API, a request with a gap, what may fill the gap, and its hosted twin.
+TWINS = [
+    ("chat", lambda x: reply(extra_content={"google": {x: "a"}}), "thought_signature", "cached_content"),
+    ("chat", lambda x: reply(tool_calls=[{"extra_content": {"google": {x: "a"}}}]), "thought_signature", "tools"),
+    ("chat", lambda x: reply(tool_calls=[{"function": {x: SCHEMA}}]), "parsed_arguments", "server"),
+    ("chat", lambda x: reply(**{x: {"id": "a"}}), "parsed", "audio"),
+    ("chat", lambda x: {x: of("enabled")}, "thinking", "moderation"),
+    ("chat", lambda x: {"prediction": of("content", content=[x])}, of("text", text="a"), of("file")),
+    ("chat", lambda x: {"tool_choice": of("allowed_tools", allowed_tools={"tools": [x]})}, of("function"), SEARCH),
+    *(
+        ("responses", tool, kind, "shell")
+        for kind in ("apply_patch", "local_shell", "computer", "computer_use_preview")
+    ),
+    *(("responses", lambda x: tool("shell", environment=x), LOCAL, bad) for bad in (CONTAINER, {}, None, "local")),
+    ("responses", lambda x: tool("shell", environment=of(x)), "local", "container_auto"),
+    ("responses", lambda x: tool("shell", environment=of("local", skills=[x])), {"path": "/s"}, {"skill_id": "s"}),
+    ("responses", lambda x: tool("apply_patch", allowed_callers=["direct", x]), "direct", "programmatic"),
+    ("responses", lambda x: tool("function", allowed_callers=[x], async_=True), "direct", "programmatic"),
+    ("responses", lambda x: tool("video_read", execution=x), "client", "server"),
+    ("responses", lambda x: {"tool_choice": of(x)}, "shell", "code_interpreter"),
+    ("responses", lambda x: {"tool_choice": of("allowed_tools", **tool("shell", environment=x))}, None, CONTAINER),
+    *(
+        ("responses", lambda x, kind=kind + end: item(kind, call_id="c", caller=of(x)), "direct", "program")
+        for kind in CALLS.split()
+        for end in ("", "_output")
+    ),
+    ("responses", lambda x: item("shell_call", action={"commands": ["ls"]}, environment=x), None, CONTAINER),
+    ("responses", lambda x: item("computer_call_output", output=of("computer_screenshot", image_url=x)), INLINE, URL),
+    ("responses", lambda x: item("video_read_call", execution="client", **{x: "v"}), "video_id", "file_id"),
+    ("responses", lambda x: item("video_read_call_output", output={"frames": [{"image_url": x}]}), INLINE, URL),
+    ("responses", lambda x: item("message", content=[of("input_audio", audio_url=x)]), INLINE, URL),
+    ("responses", lambda x: item("message", content=[of("input_video_reference", execution=x)]), "client", None),
+    ("responses", lambda x: item("message", content=[of("output_text", **{x: [SEARCH]})]), "parsed", "annotations"),
+    ("responses", lambda x: item(x, parsed_arguments=SCHEMA), "function_call", "mcp_call"),
+    *(
+        ("responses", lambda x, way=way: item("configuration_update", tools={"add": [{way: of(x)}]}), "custom", "shell")
+        for way in ("definition", "reference")
+    ),
+    *(
+        ("messages", lambda x, kind=kind: tool(kind, allowed_callers=[x]), "direct", "code_execution_20260120")
+        for kind in OWN.split()
+    ),
+    ("messages", tool, "bash_20241022", "bash_20990101"),
+    ("messages", lambda x: tool("browser_toolset_20260801", configs={"find": {x: True}}), "enabled", "hosted"),
+    ("messages", lambda x: tool("computer_toolset_20260801", configs=x), {"zoom": None}, ["zoom"]),
+    ("messages", lambda x: block("tool_result", content=[of(x)]), "browser_state", "web_search_result"),
+    ("messages", lambda x: block("text", citations=[of(x)]), "page_location", "web_search_result_location"),
+    ("messages", lambda x: block("text", citations=[of("char_location", file_id=x)], parsed_output={}), None, "f"),
+    ("messages", lambda x: block("search_result", source=URL, content=[of(x)]), "text", "document"),
+    (
+        "messages",
+        lambda x: block("document", source=of("content", content=[of("image", source=of(x))])),
+        "base64",
+        "url",
+    ),
+    (
+        "messages",
+        lambda x: block("compaction", tool_changes=[of("tool_addition", tool=of("tool_definition", definition=x))]),
+        BASH,
+        of("code_execution_20250825"),
+    ),
+    ("messages", lambda x: {"speed": x}, "standard", "fast"),
+]
 
 
 def mutated(value, rng):
@@ -95,6 +187,12 @@ class AllowlistTest(unittest.TestCase):
             for body in bodies:
                 with self.subTest(body):
                     self.assertTrue(list(BY_API[api](ALLOWED[api] | body, "")))
+
+    def test_what_the_program_runs_or_sends_back_passes_and_its_hosted_twin_does_not(self):
+        for api, body, own, hosted in TWINS:
+            with self.subTest(body(own), twin=hosted):
+                self.assertEqual(list(BY_API[api](body(own), "")), [])
+                self.assertTrue(list(BY_API[api](body(hosted), "")))
 
     def test_an_objection_gives_the_place(self):
         [objection] = BY_API["responses"]({"input": [{"type": "additional_tools", "tools": [SEARCH]}]}, "")
