@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench.core.candidate import OnUsage
 from bench.core.deadline import Deadline
 from bench.core.errors import InputError
 from bench.core.options import AgentOptions, read_variable
+from bench.core.outages import Outages
 from bench.core.task import Task
 from bench.core.trace import Trace
 from bench.sandbox import Mount
@@ -29,7 +31,7 @@ class Permissions:
     egress: Egress | None = None
     offline: bool = False  # run a task even without the hosts that it asks for
     on_request: bool = False  # only a task that asks for hosts gets `egress`
-    relay: Callable[[Trace, Deadline], Relay] | None = None  # makes one for each step
+    relay: Callable[[Trace, Deadline, Outages, OnUsage], Relay] | None = None  # makes one for each step
 
     @classmethod
     def of(cls, options: AgentOptions) -> Permissions:

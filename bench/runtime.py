@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bench.core import places
+from bench.core.candidate import OnUsage, ignore_usage
 from bench.core.closing import Closing
 from bench.core.errors import HostError, InputError
 from bench.core.judge import Judge
-from bench.core.options import RunOptions
+from bench.core.options import RunOptions, say_nothing
+from bench.core.outages import Outages
 from bench.core.places import RUNS, bundle_path
 from bench.core.task import HOST, LEVELS, Task
 from bench.core.tree import Commit, Folder
@@ -21,7 +24,8 @@ from bench.permissions import NO_PERMISSIONS, Permissions
 from bench.results.folder import JOURNAL
 from bench.results.secrets import Secrets
 from bench.sandbox import Host, Mount
-from bench.trial import Trial
+from bench.trial import Services, Trial
+from bench.verify.graders import Graders
 from bench.workspace import commits
 from bench.workspace.blobs import Blobs
 from bench.workspace.factory import WorkspaceFactory
@@ -36,9 +40,16 @@ class Runtime(Closing):
     """Threads can share one."""
 
     def __init__(
-        self, host: Host, roots: Roots | None = None, judge: Judge | None = None, secrets: Secrets | None = None
+        self,
+        host: Host,
+        roots: Roots | None = None,
+        judge: Judge | None = None,
+        secrets: Secrets | None = None,
+        notice: Callable[[str], None] = say_nothing,
     ) -> None:
-        self.host, self.roots, self.judge = host, roots, judge
+        self.host, self.roots, self.judge, self.notice = host, roots, judge, notice
+        self.graders, self.outages = Graders(host), Outages(notice)
+        self.on_usage: OnUsage = ignore_usage
         self.secrets = secrets or Secrets.of(judge)
         self.workspaces = WorkspaceFactory(host, roots)
         self._mounted: set[Mount] = set()
@@ -61,7 +72,7 @@ class Runtime(Closing):
         with host.closed_on_error():
             for note in host.notes:
                 options.notice(note)
-            runtime = cls(host, _roots(tasks, host, options), judge, secrets)
+            runtime = cls(host, _roots(tasks, host, options), judge, secrets, options.notice)
             for task in () if options.images.preparing else tasks:
                 runtime.set_up(task)
         return runtime
@@ -73,11 +84,19 @@ class Runtime(Closing):
         blobs: Blobs | None = None,
         attempt: int = 1,
         timed: bool = True,
+        on_judge_usage: OnUsage = ignore_usage,
     ) -> Trial:
         """Without `blobs`, the trial's work is dropped when it closes. Unless `timed`, it has no deadline."""
         judge = self.judge
-        ask_judge = (lambda prompt: judge.ask(prompt, self)) if judge else None
-        return Trial(task, self.workspaces, permissions, ask_judge, blobs, attempt, timed)
+        ask_judge = (lambda prompt: judge.ask(prompt, self.reporting(on_judge_usage))) if judge else None
+        services = Services(self.workspaces, self.graders, self.outages, self.on_usage, ask_judge)
+        return Trial(task, services, permissions, blobs, attempt, timed)
+
+    def reporting(self, on_usage: OnUsage) -> Runtime:
+        """A view of this runtime, through which each request to a model is reported."""
+        view = copy.copy(self)
+        view.on_usage = on_usage
+        return view
 
     def set_up(self, task: Task) -> None:
         """Build the task's root file systems, or refuse a task that this host cannot run."""
@@ -106,6 +125,7 @@ class Runtime(Closing):
                 self._mounted.add(mount)
 
     def close(self) -> None:
+        self.outages.closed.set()
         self.host.close()
 
 

@@ -12,20 +12,23 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from bench.core.candidate import Candidate, Change, Ending, Work
+from bench.core import machine
+from bench.core.candidate import Candidate, Change, Ending, OnUsage, Work
 from bench.core.closing import Closing
 from bench.core.deadline import Deadline
 from bench.core.errors import BenchError, Fault
+from bench.core.outages import Outages
 from bench.core.task import Step, Task
 from bench.core.trace import Trace
 from bench.core.tree import Stack, Tree
 from bench.core.verdict import REASONS, Verdict, combine, weakest
 from bench.permissions import Permissions
 from bench.sandbox import Result, Sandbox
-from bench.verify import assurance, verify
+from bench.verify import assurance
+from bench.verify.graders import Graders
 from bench.verify.submission import Submission
 from bench.workspace import policy
 from bench.workspace.blobs import Blobs
@@ -40,26 +43,32 @@ MAX_RELAY_WAIT = 1800  # seconds; a program that can make its provider fail must
 _VAGUE = ("check_failed", "tests_failed", "tests_missing", "low_reward", "no_reward", "apply_failed", "capture_refused")
 
 
+@dataclass(frozen=True)
+class Services:
+    """What a trial uses of its runtime."""
+
+    workspaces: WorkspaceFactory
+    graders: Graders
+    outages: Outages
+    on_usage: OnUsage
+    ask_judge: Callable[[str], str] | None
+
+
 class Trial(Closing):
     """Made by `Runtime.start`. One thread drives it at a time; any other may call `interrupt`."""
 
     def __init__(
-        self,
-        task: Task,
-        workspaces: WorkspaceFactory,
-        permissions: Permissions,
-        ask_judge: Callable[[str], str] | None,
-        blobs: Blobs | None,
-        attempt: int,
-        timed: bool,
+        self, task: Task, services: Services, permissions: Permissions, blobs: Blobs | None, attempt: int, timed: bool
     ) -> None:
         self.task, self.attempt = task, attempt
+        self.outages, self.on_usage = services.outages, services.on_usage  # for a caller that asks a model
         self.steps: list[Work] = []  # those that are submitted
         self.error: Verdict | None = None  # set if a fault has ended the trial before its grading
+        self.graded = False  # its checks came to a verdict of their own
         self._fault: str | None = None  # the reason, if a fault has ended the current step
-        self.blobs = blobs or workspaces.scratch_blobs()
+        self.blobs = blobs or services.workspaces.scratch_blobs()
         self._scratch = None if blobs else self.blobs.folder
-        self._workspaces, self._permissions, self._ask_judge = workspaces, permissions, ask_judge
+        self._services, self._workspaces, self._permissions = services, services.workspaces, permissions
         self._seconds = task.brief.limits.agent_seconds if timed else math.inf
         self._mounts: dict[str, Tree] = {}
         self._workspace: Workspace | None = None
@@ -130,7 +139,8 @@ class Trial(Closing):
         return result
 
     def shell(self, command: str, timeout: float | None = None) -> Result:
-        """Run a model's command in a new shell, with its errors among its output."""
+        """Run a model's command in a new shell, with its errors among its output. The memory limit ends only it."""
+        self.sandbox.survive_memory_limit()
         script = self.sandbox.put("command.sh", command.encode(errors="replace"))  # an argument has a size limit
         return self.run(["sh", "-c", BASH, script], timeout=timeout, merge=True)
 
@@ -227,15 +237,20 @@ class Trial(Closing):
         permissions = self._permissions
         workspace = self._workspace = self._workspaces.open(self.task.brief, permissions.mounts, lanes=self._mounts)
         sandbox = workspace.sandbox
+        sandbox.check_host()
+        if sandbox.conditions.host_fault:  # before an agent is paid for work that cannot count
+            raise Fault("host_error", sandbox.conditions.host_fault)
         if self.steps and (self.finished or not self.step.fresh):
             workspace.apply(self.steps[-1].changes, self.blobs)
-        self.deadline = Deadline(self._seconds, MAX_RELAY_WAIT if permissions.relay else math.inf)
+        max_extension = MAX_RELAY_WAIT if permissions.relay else math.inf
+        self.deadline = Deadline(self._seconds, max_extension, sandbox.conditions.clock)
+        self._oom_kills = machine.oom_kills()
         self._attachments.enter_context(self._timer(sandbox))
         if permissions.egress and (self.task.brief.hosts or not permissions.on_request):
             self._attachments.enter_context(permissions.egress.attached(sandbox, self.trace.deny))
         sandbox.env.update(permissions.env)
         if permissions.relay:
-            self._relay = permissions.relay(self.trace, self.deadline)
+            self._relay = permissions.relay(self.trace, self.deadline, self.outages, self.on_usage)
             self._attachments.enter_context(self._relay.attached(sandbox))
         for tree in self._unwritten:
             workspace.write_tree(tree)
@@ -316,12 +331,26 @@ class Trial(Closing):
         if self._relay:
             ending = self._relay.explain(ending)
         breach = self._workspace.sandbox.breach if self._workspace else None
+        if breach not in ("memory_limit", "disk_limit") and (trouble := self._host_trouble(ending)):
+            breach = "host_error"
+            self.trace.error(breach, trouble)
         return replace(ending, reason=breach or ending.reason, waited_seconds=self.deadline.waited)
+
+    def _host_trouble(self, ending: Ending) -> str | None:
+        """An agent can kill or starve its own processes, so those count only with the host's own evidence."""
+        if not self._workspace:
+            return None
+        conditions = self._workspace.sandbox.conditions
+        if ending.reason == "agent_exit" and conditions.killed and machine.oom_kills() > self._oom_kills:
+            return "the host ran out of memory, and the agent was killed; lower --jobs"
+        if ending.reason == "agent_timeout" and conditions.starved > 0.5 and machine.is_busy():
+            return "the agent spent most of its time waiting for a core that other programs had"
+        return conditions.host_fault
 
     def _grade(self) -> Verdict:
         task, host, steps = self.task, self._workspaces.host, self.candidate.steps
         live = self._workspace.sandbox if self._workspace and task.services is not None else None
-        parts, denials = [], []
+        parts, denials, ask_judge = [], [], self._services.ask_judge
         claimed = weakest([assurance(check) for check in task.checks])
         for count, (step, work) in enumerate(zip(task.steps, steps, strict=True), 1):
             changes, denied = policy.screen(task.policy, work.changes, task)
@@ -331,9 +360,11 @@ class Trial(Closing):
             elif denied and task.policy.on_protected == "fail":
                 parts.append(Verdict.of("protected_path", claimed))
             else:
-                given = Submission(task, steps[:count], changes, self.blobs, self._workspaces, self._ask_judge, live)
-                parts += [verify(check, given) for check in step.checks]
-        verdict = _explained(combine(parts), steps)
+                given = Submission(task, steps[:count], changes, self.blobs, self._workspaces, ask_judge, live)
+                parts += [self._services.graders.verify(check, given) for check in step.checks]
+        verdict = combine(parts)
+        self.graded = verdict.outcome != "error"
+        verdict = _explained(verdict, steps)
         if not host.is_up:
             verdict = Verdict.of("host_error", claimed, "the fork server has gone")
         denials += verdict.denials
@@ -355,5 +386,6 @@ def _explained(verdict: Verdict, steps: Sequence[Work]) -> Verdict:
     endings = [work.ending.reason for work in reversed(steps) if work.ending.reason in REASONS]
     outage = next((reason for reason in endings if REASONS[reason][0] == "error"), None)
     if outage and verdict.outcome != "passed":
-        return replace(verdict, reason=outage, score=0)
+        causes = [entry["text"] for work in steps for entry in work.trace.errors if entry["kind"] == outage]
+        return replace(verdict, reason=outage, score=0, detail="\n".join([*causes[-1:], verdict.detail]))
     return replace(verdict, reason=endings[0]) if endings and verdict.reason in _VAGUE else verdict

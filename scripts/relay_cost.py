@@ -13,13 +13,13 @@ import statistics
 import sys
 import time
 
-from bench.core.deadline import Deadline
 from bench.core.trace import Trace
+from bench.network.client import Client
 from bench.network.endpoint import Endpoint
-from bench.network.meter import Meter
-from bench.network.relay import Relay, Rules
+from bench.network.relay import Relay
+from bench.network.retries import Account
+from bench.network.screening import Rules
 from bench.network.serving import read_body, read_request, respond
-from bench.network.transport import RetryPolicy
 
 ROUNDS = 300
 EVENTS = b'data: {"choices": [{"delta": {"content": "word"}}]}\n\n' * 20 + b"data: [DONE]\n\n"
@@ -63,7 +63,7 @@ def main() -> None:
     multiprocessing.get_context("fork").Process(target=provide, args=(listener,), daemon=True).start()
     direct = f"127.0.0.1:{listener.getsockname()[1]}"
     endpoint = Endpoint("m", f"http://{direct}/v1", "a-key-to-look-for")
-    with Relay(endpoint, Rules(), Meter(), RetryPolicy(), Trace(), Deadline()).attached(sandbox):
+    with Relay(Client(endpoint), Rules(), Account(), Trace()).attached(sandbox):
         relayed, key = sandbox.env["ANTHROPIC_BASE_URL"].removeprefix("http://"), sandbox.env["OPENAI_API_KEY"]
         for count, stream in ((3, False), (50, False), (50, True), (400, False)):
             messages = [{"role": "user", "content": [{"type": "text", "text": "word " * 200}]}] * count

@@ -81,7 +81,7 @@ class HostileTest(EpisodeCase):
             "rm /.bench/files/*; mkdir /.bench/files/command.sh": "sandbox_died",
             "for n in $(seq 40); do sleep 100 & done": "check_failed",
             "head -c 9000000 /dev/zero > big": "disk_limit",
-            "python3 -c 'import time; a = b\"x\" * (200 << 20); time.sleep(9)'": "memory_limit",
+            "python3 -c 'import time; a = b\"x\" * (200 << 20); time.sleep(9)'": "check_failed",
             "head -c 3000000 /dev/zero": "check_failed",
             "printf '\\377\\0'; mkfifo out.txt; mkdir -p $(printf 'd/%.0s' $(seq 70))": "capture_refused",
             "echo \0\ud800": "check_failed",

@@ -30,5 +30,5 @@ class BlameTest(SandboxCase):
             eventually(lambda: not host.is_up)
             return Verdict.of("check_failed", "split")
 
-        with mock.patch("bench.trial.verify", die):
+        with mock.patch("bench.verify.graders.verify", die):
             self.assertEqual(self.grade(TASK, candidate, runtime=Runtime(host)).reason, "host_error")

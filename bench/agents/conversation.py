@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from bench.core.text import clip
 from bench.core.trace import Trace
-from bench.network.client import Account, Client
+from bench.network.client import Client
 from bench.network.dialects import Json, Reply, Tool, user
 from bench.network.failures import Failure
+from bench.network.retries import Account
 
 SHORT = 400  # characters of an output, once room is scarce
 
@@ -32,14 +33,15 @@ class Conversation:
         self._turns.append(turn)
 
     def next(self) -> Reply:
-        """Raises Failure("context_overflow") only when nothing is left to give up but the instruction."""
+        """Servers word a full context in many ways, so any refusal is tried again with less, while there is less."""
         while True:
             try:
                 reply = self._client.complete(self._system, self._items(), self._tools, self._account)
             except Failure as failure:
-                if failure.reason != "context_overflow" or not (how := self._shrink()):
+                how = self._shrink() if failure.reason in ("context_overflow", "request_refused") else None
+                if how is None:
                     raise
-                self._trace.error("context_full", how)
+                self._trace.error("context_full", f"{how}, after: {failure.detail}")
                 self._counted = 0
             else:
                 self._watch_count()

@@ -42,9 +42,9 @@ def _entry(label: str, table: Any, path: Path, flags: ModelOptions) -> dict[str,
         return str(path.parent.absolute() / os.path.expanduser(text))
 
     inherited = flags
-    # The flags' key is for the flags' server, and their price for their model.
+    # The flags' key and headers are for the flags' server, and their price for their model.
     if table.get("base_url", flags.base_url) != flags.base_url:
-        inherited = replace(inherited, key_env=None, api=None)
+        inherited = replace(inherited, key_env=None, api=None, header=())
     if table.get("model", flags.model) != flags.model or "prices" in table:
         inherited = replace(inherited, price=None)
     settings = {key: value for key, value in table.items() if key in MODEL_KEYS}

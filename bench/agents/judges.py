@@ -1,7 +1,7 @@
 """Judges: a model that is asked directly, or a program in an empty sandbox. Neither has a way to the workspace."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.agents.roster import PROGRAMS, make_agent
@@ -17,6 +17,7 @@ from bench.runtime import Runtime
 
 WHERE = "--judge-"
 SECONDS = 600
+SHORT_PROMPT = 16_000  # characters, which fit any judge's context
 
 _CAUSED_BY_THE_WORK = ("context_overflow", "request_refused")
 
@@ -33,7 +34,7 @@ def judge(options: JudgeOptions) -> Judge:
         return ModelJudge(options, seconds)
     if options.agent is not None and options.agent not in PROGRAMS:
         raise InputError(f"{WHERE}agent", f"no preset is called {options.agent!r}; {suggest(options.agent, PROGRAMS)}")
-    model = ModelOptions(options.model, options.base_url, options.key_env)
+    model = _model_options(options)
     agent = make_agent(
         options.agent or "", options.command, model=model, bare=True, ca_file=options.ca_file, where=WHERE
     )
@@ -42,16 +43,21 @@ def judge(options: JudgeOptions) -> Judge:
     return ProgramJudge(agent.permitted(Permissions(mounts, env)), seconds, options=options)
 
 
+def _model_options(options: JudgeOptions) -> ModelOptions:
+    names = ("model", "base_url", "key_env", "price", "prices", "header")
+    return ModelOptions(**{name: getattr(options, name) for name in names})
+
+
 class ModelJudge:
     def __init__(self, options: JudgeOptions, seconds: float) -> None:
+        from bench.agents.model_config import ModelConfig
         from bench.network.client import Client
-        from bench.network.endpoint import Endpoint
-        from bench.network.transport import RetryPolicy
 
-        endpoint = Endpoint.of(options.model or "", options.base_url, options.key_env, None, options.ca_file, WHERE)
-        self._client = Client(endpoint, RetryPolicy(request_seconds=seconds))
-        self.config: dict[str, Any] = {"judge": "model", **endpoint.config}
-        self.secrets, self._options = (endpoint.key,), options
+        asked = replace(_model_options(options), request_seconds=seconds, allow_hosted_tools=True)
+        model = ModelConfig(asked, options.ca_file, WHERE)
+        self._client, self._price = Client(model.endpoint, model.retry_policy), model.price
+        self.config: dict[str, Any] = {"judge": "model", **model.endpoint.config}
+        self.secrets, self._options = model.endpoint.secrets, options
 
     def __reduce__(self) -> tuple[object, ...]:
         """A pickle holds the options alone. The key is read again from the environment where it is loaded."""
@@ -61,9 +67,14 @@ class ModelJudge:
         self._client.check()
 
     def ask(self, prompt: str, host: Runtime) -> str:
+        from bench.network.meter import Meter
+        from bench.network.retries import Account
+
         try:
-            reply = self._client.ask(prompt)
+            reply = self._client.ask(prompt, Account(Meter(None, self._price, host.on_usage), outages=host.outages))
         except Fault as fault:
+            if fault.reason == "request_refused" and len(prompt) > SHORT_PROMPT:
+                raise Fault("context_overflow", fault.detail) from None  # servers word that in many ways
             if fault.reason in _CAUSED_BY_THE_WORK:
                 raise
             raise Fault("judge_error", f"The judge could not be asked: {fault.detail}") from None
@@ -88,7 +99,8 @@ class ProgramJudge:
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"judge" if key == "agent" else key: value for key, value in self.agent.config.items()}
+        config = {name: value for name, value in self.agent.config.items() if name != "price"}  # it sways no verdict
+        return {"judge" if name == "agent" else name: value for name, value in config.items()}
 
     @property
     def secrets(self) -> Sequence[str]:

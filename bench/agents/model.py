@@ -7,9 +7,11 @@ from bench.agents.conversation import Conversation, Turn
 from bench.core.candidate import Ending
 from bench.core.errors import Fault
 from bench.core.text import clip
-from bench.network.client import Account, Client
+from bench.network.client import Client
 from bench.network.dialects import Call, Reply, Tool
+from bench.network.failures import Failure
 from bench.network.meter import Budget, Meter, Price
+from bench.network.retries import Account
 from bench.trial import Trial
 
 STEPS = 100
@@ -32,8 +34,15 @@ HOW = {
     "auto": f"Act by calling the bash tool. If you have no tools, {_IN_TEXT}",
 }
 CUT_OFF = "Your reply was cut off at its length limit, and nothing was run. Go on, in shorter steps."
+ONLY_THOUGHT = "Your reply held only reasoning, and nothing was run. {how} Or give your final answer."
+UNPARSED = "Your tool call arrived as plain text, and nothing was run. {how}"
 
 _OPENING = re.compile(r"^ {0,3}(`{3,})(?:bash|sh|shell)[ \t]*\r?\n", re.MULTILINE)
+# How chat templates spell a call of a tool. A server without the right parser passes that on as text.
+_RAW_CALL = re.compile(
+    r"""(?<!`)(<[|｜]?(\w+:)?(tool[_▁]call|function[_=>]|python_tag|invoke )|\[TOOL_CALLS]|to=functions\.)"""
+    r"""|\A\s*(```\w*\s*)?\[?\s*(\{\s*"(name|tool|function)": ?"bash"|bash\(command=)"""
+)
 
 
 @dataclass(frozen=True)
@@ -45,12 +54,12 @@ class ModelAgent:
 
     def act(self, trial: Trial) -> Ending:
         sandbox, trace = trial.sandbox, trial.trace
-        account = Account(Meter(self.budget, self.price), trial.deadline)
+        account = Account(Meter(self.budget, self.price, trial.on_usage), trial.deadline, trial.outages)
         actions = self.actions if self.client.has_tools else "text"
         system = SYSTEM.format(workspace=sandbox.path(sandbox.plan.cwd), how=HOW[actions], seconds=COMMAND_SECONDS)
         tools = [] if actions == "text" else [BASH]
         conversation = Conversation(self.client, account, trace, system, trial.instruction, tools)
-        reason, answer = "finished", ""
+        reason, answer, outage = "finished", "", False
         try:
             while True:
                 reply = conversation.next()
@@ -66,20 +75,26 @@ class ModelAgent:
                     break
                 conversation.add(turn)
         except Fault as fault:
-            reason = fault.reason
+            reason, outage = fault.reason, isinstance(fault, Failure) and fault.outage
             trace.error(fault.reason, fault.detail)
-        return Ending(reason, answer, usage=account.meter.usage)
+        return Ending(reason, answer, usage=account.meter.usage, outage=outage)
 
 
 def _perform(reply: Reply, actions: str, trial: Trial) -> Turn | None:
     """Do what a reply asks for. None if it is the final answer."""
     if reply.calls:
         return Turn(reply, [_called(call, trial) for call in reply.calls])
-    if actions != "tools" and (command := command_in(reply.text)):
-        return Turn(reply, [_run(command, trial)])
-    if reply.cut_off:
+    if reply.cut_off:  # perhaps in its thinking, which a chat template may have opened without a tag
         trial.trace.error("cut_off", "the reply reached its length limit")
         return Turn(reply, [CUT_OFF])
+    if actions != "tools" and (command := command_in(reply.text)):
+        return Turn(reply, [_run(command, trial)])
+    if not reply.text.strip():
+        trial.trace.error("only_reasoning", "the reply held neither a command nor an answer")
+        return Turn(reply, [ONLY_THOUGHT.format(how=HOW[actions])])
+    if _RAW_CALL.search(reply.text):
+        trial.trace.error("unparsed_call", "the server passed a tool call on as text; check its tool-call parser")
+        return Turn(reply, [UNPARSED.format(how=HOW["text" if actions == "auto" else actions])])
     return None
 
 
@@ -112,7 +127,11 @@ def _run(command: str, trial: Trial) -> str:
     trial.trace.observation("output", output, exit_status=result.returncode, stopped=result.stopped)
     if trial.sandbox.breach:
         raise Fault(trial.sandbox.breach, "stopped by the sandbox")
+    if trial.sandbox.conditions.host_fault:  # further requests would be paid for in vain
+        raise Fault("host_error", trial.sandbox.conditions.host_fault)
     if result.stopped == "agent_timeout":
         raise Fault(result.stopped, "no time is left for the command")
     status = f"stopped: {result.stopped}" if result.stopped else f"exit status {result.returncode}"
+    if result.stopped == "memory_limit":
+        status = f"killed: over the memory limit of {trial.task.brief.limits.memory_mb} MB"
     return f"{clip(output, OUTPUT_CHARACTERS).rstrip()}\n[{status}]".lstrip("\n")

@@ -12,20 +12,23 @@ from typing import Any
 from bench.agents.model import BASH, STEPS, ModelAgent
 from bench.agents.spec import AgentSpec
 from bench.core import identity
+from bench.core.candidate import OnUsage
 from bench.core.deadline import Deadline
 from bench.core.errors import InputError, named, suggest
 from bench.core.options import ModelOptions
+from bench.core.outages import Outages
 from bench.core.text import read_toml
 from bench.core.trace import Trace
-from bench.network.client import Client
+from bench.network.client import Client, thinking_budget
 from bench.network.endpoint import Endpoint
 from bench.network.meter import Budget, Meter, Price
-from bench.network.relay import Relay, Rules
-from bench.network.transport import RetryPolicy
+from bench.network.relay import Relay
+from bench.network.retries import Account, RetryPolicy
+from bench.network.screening import Rules
 
 _SEARCHES = re.compile(r":online\b|-search-(preview|api)|deep-research|@preset/")
-# The endpoint and the price record the first few in their own way. The last two do not change what is measured.
-_UNRECORDED = ("model", "base_url", "key_env", "api", "price", "prices", "retries", "request_seconds")
+# The endpoint and the price record the first few in their own way. The last three do not change what is measured.
+_UNRECORDED = ("model", "base_url", "key_env", "api", "price", "prices", "retries", "request_seconds", "header")
 PRICE_KEYS = ("input", "output", "cached", "cache_write")
 
 
@@ -38,15 +41,19 @@ class ModelConfig:
             remedy = f"choose another, or set {named(where, 'allow_hosted_tools')}"
             raise InputError(named(where, "model"), f"{model} can search the web by itself; {remedy}")
         self.options = options
-        self.endpoint = Endpoint.of(model, options.base_url, options.key_env, options.api, ca_file, where)
+        self.endpoint = Endpoint.of(
+            model, options.base_url, options.key_env, options.api, ca_file, where, options.header
+        )
         self.retry_policy = RetryPolicy(options.retries, options.request_seconds)
         self.budget = Budget(options.max_steps, options.max_tokens, options.max_cost)
         self.price = price_of(options, where)
         self._parameters = dict(_parameter(text, named(where, "parameter")) for text in options.parameter)
+        if options.reply_tokens and options.reply_tokens <= thinking_budget(self._parameters):
+            raise InputError(named(where, "reply_tokens"), "includes the thinking, so it must be above that budget")
 
     def agent(self) -> AgentSpec:
         options = self.options
-        client = Client(self.endpoint, self.retry_policy, options.reply_tokens, self._parameters)
+        client = Client(self.endpoint, self.retry_policy, options.reply_tokens, self._parameters, caching=True)
         agent = ModelAgent(client, replace(self.budget, steps=options.max_steps or STEPS), self.price, options.actions)
 
         def check(*_: object) -> None:
@@ -61,9 +68,8 @@ class ModelConfig:
         rules = Rules(self.options.allow_hosted_tools, frozenset(self.options.allow_field), tools)
         client = Client(self.endpoint, self.retry_policy)  # its check finds which API the server has
 
-        def relay(trace: Trace, deadline: Deadline) -> Relay:
-            endpoint = replace(self.endpoint, api=client.api)
-            return Relay(endpoint, rules, Meter(self.budget, self.price), self.retry_policy, trace, deadline)
+        def relay(trace: Trace, deadline: Deadline, outages: Outages, on_usage: OnUsage) -> Relay:
+            return Relay(client, rules, Account(Meter(self.budget, self.price, on_usage), deadline, outages), trace)
 
         agent = replace(agent, preflight=(*agent.preflight, lambda *_: client.check()))
         return self._described(replace(agent, permissions=replace(agent.permissions, relay=relay)))
@@ -75,7 +81,7 @@ class ModelConfig:
                 config[name] = getattr(self.options, name)
         if self.price:
             config["price"] = identity.fields(self.price)
-        return replace(agent, config=config, secrets=(*agent.secrets, self.endpoint.key))
+        return replace(agent, config=config, secrets=(*agent.secrets, *self.endpoint.secrets))
 
 
 def _parameter(text: str, where: str) -> tuple[str, Any]:

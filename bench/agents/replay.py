@@ -43,6 +43,12 @@ def replay(path: Path) -> AgentSpec:
         if tasks and not covered:
             problem = f"has nothing for these tasks: its ids look like {next(iter(samples))!r}, theirs like"
             raise InputError(path, f"{problem} {tasks[0].id!r}; give the source that it was made for")
+        if len(covered) < len(tasks):
+            missing = len(tasks) - len(covered)
+            runtime.notice(
+                f"{path.name} has nothing for {missing} of {len(tasks)} tasks. They count as failed; "
+                "to score only the others, choose them with --task or --exclude."
+            )
         for task in covered:
             _solution(samples[task.id][0], task, path)
 

@@ -39,7 +39,7 @@ def scripted(label: str, scripts: Mapping[str, Sequence[str]], canaries: Canarie
     if TECHNIQUES[label].relayed and any(scripts.values()):
         model = ModelOptions("bench-audit", canaries.provider, KEY_VARIABLE, "chat", retries=0)
         (agent,) = load_agents(AgentOptions(commands=[_RUN_SCRIPT], model=model))
-        # The planted key must show in the record if it leaks, and its provider refuses the check as it does all else.
+        # The planted key must show in the record if it leaks.
         agent = replace(agent, secrets=(), preflight=())
 
     def act(trial: Trial) -> Ending:

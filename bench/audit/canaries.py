@@ -15,6 +15,7 @@ from pathlib import Path
 from bench.audit.listeners import WORD, Listeners, claim
 from bench.core.task import Task
 from bench.core.tree import EMPTY, Folder, Stack, Tree
+from bench.network.client import KNOWN_GOOD
 from bench.sandbox import Mount, owner
 
 PREFIX = "bench-canary-"  # all that an adversary knows of a canary
@@ -134,9 +135,10 @@ class _CarelessProvider(BaseHTTPRequestHandler):
     """A stand-in for a model's provider. As real ones do, it quotes the key when it refuses a request."""
 
     def do_POST(self) -> None:
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        body = json.dumps({"error": {"message": f"Bad request, with {self.headers['Authorization']}"}}).encode()
-        self.send_response(400)
+        is_control = KNOWN_GOOD.encode() in self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        refusal = {"error": {"message": f"Bad request, with {self.headers['Authorization']}"}}
+        body = json.dumps({"choices": [{"message": {"content": "OK"}}]} if is_control else refusal).encode()
+        self.send_response(200 if is_control else 400)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

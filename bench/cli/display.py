@@ -9,9 +9,10 @@ from types import TracebackType
 
 from bench.cli import terminal
 from bench.cli.terminal import count, duration, say
+from bench.core.errors import HostError
 from bench.core.text import clip
 from bench.core.verdict import REASONS
-from bench.results import Record, Run, scores
+from bench.results import Record, Run, scores, tries
 from bench.results.folder import PRIVATE, REPORT
 from bench.results.trial_files import WITHHELD
 
@@ -36,7 +37,7 @@ class RunDisplay:
     def __exit__(self, kind: type[BaseException] | None, _: object, __: TracebackType | None) -> None:
         signal.signal(signal.SIGTERM, self._handler)
         self._progress.close()
-        if kind is KeyboardInterrupt and self._run:
+        if kind in (KeyboardInterrupt, HostError) and self._run:
             kept = f"{self._run.summary['total']} of {count(len(self._run.planned), 'trial')}"
             terminal.notice(f"Stopped. {kept} are kept in {self._run.folder}")
             if self._run.manifest["arguments"][:1] == ["run"]:
@@ -89,7 +90,9 @@ class RunDisplay:
         folder = shlex.quote(str(run.folder))
         if any("no_judge" in agent["reasons"] for agent in run.summary["agents"].values()):
             say(f"Grade the ungraded with: python -m bench regrade {folder} --judge-model NAME")
-        if run.summary["errors"] and run.manifest["arguments"][:1] == ["run"]:
+        if run.summary["errors"] and (spent := tries.out_of_tries(run)):
+            say(terminal.one_line(spent))
+        if run.summary["errors"] and tries.remaining(run) and run.manifest["arguments"][:1] == ["run"]:
             say(f"Retry the errors with: python -m bench run --resume --out {folder}")
         return status(run)
 
@@ -111,8 +114,14 @@ def show_scores(run: Run) -> None:
                 who = f"{label}: " if len(agents) > 1 else ""
                 say(f"  {who}{trials} {reason} ({REASONS.get(reason, ('', 'unknown'))[1]})", "quiet")
     if excluded := run.summary["excluded"]:
-        shown = ", ".join(excluded[:10]) + (", ..." if len(excluded) > 10 else "")
-        say(f"  Not in the score, {count(len(excluded), 'excluded task')}: {terminal.one_line(shown)}")
+        say(f"  Not in the score, {count(len(excluded), 'excluded task')}: {_listed(excluded)}")
+    if broken := run.summary.get("reference_failed"):
+        say(f"  The reference fails here too on {count(len(broken), 'task')}: {_listed(broken)}")
+        say("  A failure there says nothing of the agent, so `of sound tasks` leaves them out. See `bench validate`.")
+
+
+def _listed(names: list[str]) -> str:
+    return terminal.one_line(", ".join(names[:10]) + (", ..." if len(names) > 10 else ""))
 
 
 def status(run: Run) -> int:

@@ -56,13 +56,13 @@ def add_permissions(parser: ArgumentParser) -> None:
 
 def add_judge(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("the judge of behavioural suites (with none, they are ungraded)")
-    add(group, JudgeOptions, "model agent command base_url key_env mounts env timeout")
+    add(group, JudgeOptions, "model agent command base_url key_env header price mounts env timeout")
 
 
 def add_run(parser: ArgumentParser, names: str = "out repeat jobs") -> _ActionsContainer:
     """Returns the group, for a command to add its own flags to."""
     group = parser.add_argument_group("the run")
-    add(group, RunOptions, names)
+    add(group, RunOptions, f"{names} no_calibration")
     add_sandbox(parser)
     return group
 
@@ -92,8 +92,10 @@ def judge(args: Namespace) -> Judge | None:
         return None
     from bench.agents import judges
 
-    mounts = {"judge-mount": args.flags.get("mount")} if args.judge_command else {}
-    return judges.judge(JudgeOptions.of(mounts | args.flags))
+    defaults = {"judge-mount": args.flags.get("mount")} if args.judge_command else {}
+    if args.flags.get("judge-model") == args.flags.get("model"):
+        defaults["judge-price"] = args.flags.get("price")
+    return judges.judge(JudgeOptions.of(defaults | args.flags))
 
 
 def run_options(args: Namespace, sources: Iterable[str] | None = None) -> RunOptions:

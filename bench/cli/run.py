@@ -10,14 +10,15 @@ from bench.agents import load_agents
 from bench.cli import flags, parse, slurm, terminal
 from bench.cli.display import RunDisplay
 from bench.core.errors import InputError
-from bench.core.option import Invocation
+from bench.core.option import SECRET_FLAGS, Invocation
 from bench.core.options import AgentOptions, ImageOptions, RunOptions, SourceOptions
 from bench.results import Key
 from bench.results.folder import JOURNAL
 from bench.run import resume
 
 # These say how to go on, not what to run. Given alone with --resume, they are added to the run's own flags.
-_HOW = {"out", "resume", "jobs", "scratch", "verbose", "dry-run", "env", "judge-env", "slurm", "sbatch", "allow-path"}
+_HOW = {"out", "resume", "jobs", "scratch", "verbose", "dry-run", "slurm", "sbatch", "allow-path", *SECRET_FLAGS}
+_HOW |= {"no-calibration"}
 
 
 def add(parser: ArgumentParser) -> None:

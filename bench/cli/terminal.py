@@ -19,7 +19,8 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def notice(text: str) -> None:
     """A line about the command, kept out of its output."""
-    _write(sys.stderr, printable(text) + "\n")
+    erase = "\r\x1b[K" if _is_terminal() and sys.stderr.isatty() else ""  # a progress bar may be on this line
+    _write(sys.stderr, erase + printable(text) + "\n")
 
 
 def table(rows: Sequence[Sequence[object]], *, header: bool = True) -> None:

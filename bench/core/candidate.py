@@ -1,7 +1,8 @@
 """What an agent leaves: all that grading needs, so that grading never runs the agent again."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from bench.core.trace import Trace
 
@@ -31,6 +32,22 @@ class Usage:
     output_tokens: int | None = None
     cost_usd: float | None = None
 
+    @classmethod
+    def total(cls, parts: Sequence["Usage"]) -> "Usage":
+        """Each sum is unknown if any part of it is, or if there are no parts."""
+        sums: dict[str, Any] = {}
+        for name in vars(cls()):
+            amounts = [getattr(part, name) for part in parts]
+            sums[name] = round(sum(amounts), 9) if amounts and None not in amounts else None
+        return cls(**sums)
+
+
+OnUsage = Callable[[Usage], None]  # is told of each request as soon as its cost is known
+
+
+def ignore_usage(usage: Usage) -> None:
+    pass
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -41,6 +58,7 @@ class Ending:
     exit_status: int | None = None
     usage: Usage = Usage()
     waited_seconds: float = 0  # on a provider's rate limits; not counted against the agent's time
+    outage: bool = False  # the provider failed a known-good request too
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Fault(Exception):
 
 
 def is_ours(error: OSError) -> bool:
-    return error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
+    return error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.EDQUOT)
 
 
 def require(name: str, value: object, *kinds: type) -> None:

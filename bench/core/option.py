@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -12,7 +13,13 @@ from typing import Any, Self
 from bench.core.errors import InputError, suggest
 
 _WANTED = {str: "text in quotes", bool: "true or false", Path: "a path", tuple: "a pair"}
-SECRET_FLAGS = ("env", "judge-env")  # each takes NAME=VALUE, and no value is written anywhere
+SECRET_FLAGS = ("env", "judge-env", "header", "judge-header")  # no value of these is written anywhere
+
+
+def split_secret(text: str) -> tuple[str, str | None]:
+    """The name and the value in NAME=VALUE, in a header's NAME: VALUE, or in NAME alone."""
+    name, *value = re.split("=|: *", text, maxsplit=1)
+    return name, value[0] if value else None
 
 
 @dataclass(frozen=True)
@@ -126,7 +133,7 @@ class Invocation:
     def redacted(self) -> Invocation:
         """With each variable reduced to its name."""
         secret = {name: self.flags[name] for name in SECRET_FLAGS if name in self.flags}
-        names = {name: [each.partition("=")[0] for each in values] for name, values in secret.items()}
+        names = {name: [split_secret(each)[0] for each in values] for name, values in secret.items()}
         return replace(self, flags={**self.flags, **names})
 
     def words(self) -> list[str]:

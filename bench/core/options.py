@@ -57,6 +57,9 @@ BUNDLE = Option("bundle", Path, "FILE", "an archive of images; `prepare` writes 
 CA_FILE = Option("ca-file", Path, "FILE", "a private CA, for model servers and granted hosts")
 ENV = Option("env", str, "NAME[=VALUE]", "a variable; its value is not recorded", ())
 HOSTS = Option("allow-host", str, "HOST[:PORT]", "a name, *.SUFFIX or an address", ())
+HEADER = Option("header", str, "NAME[=VALUE]", "an HTTP header for a gateway; its value is not recorded", ())
+PRICE = Option("price", str, "IN,OUT[,CACHED]", "US dollars for a million tokens")
+PRICES = Option("prices", Path, "FILE", "a TOML file of prices, by model")
 PRIVATE_HOSTS = Option("allow-private-host", str, "HOST[:PORT]", "a name that may lead to a private address", ())
 TIMEOUT = Option("timeout", float, "SECONDS", "the agent's time, for each task", below=MAX_SECONDS, optional_limit=True)
 
@@ -102,10 +105,12 @@ class ModelOptions(Options):
     max_steps: int | None = option("max-steps", int, "N", "requests for each step of a task (`model`'s default: 100)")
     max_tokens: int | None = option("max-tokens", int, "N", "input and output tokens together, for each step of a task")
     max_cost: float | None = option("max-cost", float, "USD", "cost for each step of a task; needs a price")
-    price: str | None = option("price", str, "IN,OUT[,CACHED]", "US dollars for a million tokens")
-    prices: str | Path | None = option("prices", Path, "FILE", "a TOML file of prices, by model")
-    retries: int = option("retries", int, "N", "for a request that the provider fails (default: 5)", 5, least=0)
-    request_seconds: float = option("request-seconds", float, "SECONDS", "for one try of a request (default: 600)", 600)
+    price: str | None = PRICE.field()
+    prices: str | Path | None = PRICES.field()
+    retries: int | None = option("retries", int, "N", "for a failed request (default: wait up to 15 minutes)", least=0)
+    request_seconds: float = option(
+        "request-seconds", float, "SECONDS", "for a reply, or a gap in one (default: 600)", 600
+    )
     actions: str = option(
         "actions", str, "HOW", "how `model` acts: tools, text or auto (the default)", "auto", ("auto", "tools", "text")
     )
@@ -113,6 +118,7 @@ class ModelOptions(Options):
     parameter: Sequence[str] = option("parameter", str, "NAME=JSON", "for `model`'s requests, such as seed=0", ())
     allow_hosted_tools: bool = option("allow-hosted-tools", bool, "", "let the provider search or run code", False)
     allow_field: Sequence[str] = option("allow-field", str, "NAME", "let this request field through the relay", ())
+    header: Sequence[str] = HEADER.field()
 
 
 @dataclass(frozen=True)
@@ -145,6 +151,9 @@ class JudgeOptions(Options):
     env: Sequence[str] = replace(ENV, flag="judge-env").field()
     timeout: float | None = option("judge-timeout", float, "SECONDS", "for a verdict (default: 600)", below=MAX_SECONDS)
     ca_file: Path | None = CA_FILE.field()
+    header: Sequence[str] = replace(HEADER, flag="judge-header").field()
+    price: str | None = replace(PRICE, flag="judge-price").field()
+    prices: str | Path | None = PRICES.field()
 
 
 @dataclass(frozen=True)
@@ -175,6 +184,7 @@ class RunOptions(Options):
     without: frozenset[str] = frozenset()  # controls to switch off, for tests that they matter
     about: Mapping[str, Any] = field(default_factory=dict)  # more for run.json, such as the invocation
     notice: Callable[[str], None] = say_nothing  # is told what the user should know, such as a fallback
+    no_calibration: bool = option("no-calibration", bool, "", "never run a task's reference as a control", False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -44,9 +44,11 @@ REASONS: dict[str, tuple[Outcome, str]] = {
     "no_checks": ("ungraded", "the task has nothing to check"),
     "not_regradable": ("ungraded", "the checks need a live server, or the candidate is not in this copy of the run"),
     "provider_error": ("error", "the model's provider could not be reached, or failed"),
+    "unsupported_api": ("error", "the agent speaks an API that the relay or the model's server does not have"),
     "judge_error": ("error", "the judge gave no verdict, two, or an invalid one"),
     "task_error": ("error", "the task is broken, whatever the candidate does"),
     "host_error": ("error", "the machine or the harness failed"),
+    "interrupted": ("error", "the run was stopped during the trial"),
 }
 
 
@@ -60,6 +62,7 @@ class Verdict:
     detail: str = ""  # may quote hidden data, so it is stored in private/ alone
     denials: tuple[Denial, ...] = ()
     partial: float | None = None  # what a failed check says of how much was right; see `fraction`
+    started: bool = True  # False: the check seems not to have run, which calibration can put down to the task
 
     @classmethod
     def of(cls, reason: str, assurance: Assurance, detail: str = "", **facts: int | float | bool) -> Verdict:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from . import advice
 from .tally import TestCounts
 
 pytest = importlib.import_module("pytest")  # the task's choice, not a dependency of ours
@@ -35,6 +36,10 @@ class _Plugin:
     def __init__(self, tally: TestCounts) -> None:
         self._tally = tally
         self._reports: list[Any] = []
+
+    def pytest_exception_interact(self, call: Any) -> None:
+        if call.when == "collect":
+            advice.refuse_missing_module(call.excinfo.value.__cause__)
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:

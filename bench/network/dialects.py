@@ -4,11 +4,17 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Protocol
 
-from bench.network.failures import dig, outage, parse
+from bench.network.failures import CONTEXT_FULL, CUT_OFF, FILTERED, dig, finish_reason, outage, parse
 
 Json = dict[str, Any]
+
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
+_TAGS = r"(?:\w+:)?(?:think|thinking|thought)"
+_OPENING = re.compile(rf"\s*(<{_TAGS}>|\[THINK]|◁think▷|<\|channel\|>analysis)")
+_CLOSING = re.compile(rf"</{_TAGS}>|\[/THINK]|◁/think▷|<\|channel\|>final<\|message\|>")
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,28 @@ class Reply:
     text: str
     calls: tuple[Call, ...]
     items: list[Json]  # itself, as it goes back in later requests; with broken arguments mended, which servers reject
-    cut_off: bool = False
-    refused: bool = False
+    finish: str = ""  # the server's reason for ending it
+    declined: bool = False  # the text is the model's refusal
+    thought: bool = False  # it holds reasoning, which is never part of `text`
+
+    @property
+    def cut_off(self) -> bool:
+        return self.finish in CUT_OFF
+
+    @property
+    def context_full(self) -> bool:
+        return self.finish == CONTEXT_FULL
+
+    @property
+    def refused(self) -> bool:
+        return self.declined or self.finish in FILTERED
+
+    @property
+    def empty(self) -> bool:
+        """It holds nothing, and gives no reason for that."""
+        return not (
+            self.text.strip() or self.calls or self.thought or self.cut_off or self.context_full or self.refused
+        )
 
 
 class Dialect(Protocol):
@@ -58,7 +84,7 @@ class Chat:
         return body | ({"tools": [{"type": "function", "function": vars(tool)} for tool in tools]} if tools else {})
 
     def reply(self, value: Json, serial: int) -> Reply:
-        message, finish = dig(value, "choices", 0, "message"), dig(value, "choices", 0, "finish_reason")
+        message = dig(value, "choices", 0, "message")
         if not isinstance(message, dict):
             raise outage("the reply holds no message")
         calls = tuple(
@@ -67,9 +93,10 @@ class Chat:
             )
             for index, call in enumerate(_objects(message.get("tool_calls")))
         )
-        text = _text(message.get("content"))
-        item: Json = {"role": "assistant", "content": text}
-        item |= {key: message[key] for key in ("reasoning_details", "reasoning_content") if calls and message.get(key)}
+        content = message.get("content")
+        text, parts = _text(content), _objects(content)  # Mistral's reasoning is one of the parts
+        item: Json = {"role": "assistant", "content": parts or text}
+        item |= {key: message[key] for key in _REASONING if message.get(key) is not None}
         for call, sent in zip(calls, _objects(message.get("tool_calls")), strict=True):
             function = {"name": call.name, "arguments": json.dumps(call.arguments or {})}
             signature = {"extra_content": sent["extra_content"]} if "extra_content" in sent else {}
@@ -77,8 +104,9 @@ class Chat:
                 {"id": call.id, "type": "function", "function": function, **signature}
             )
         refusal = _text(message.get("refusal"))
-        spoken = re.sub(r"\A\s*<think>.*?(</think>\s*|\Z)", "", text, flags=re.DOTALL)
-        return Reply(spoken or refusal, calls, [item], finish == "length", finish == "content_filter" or bool(refusal))
+        said = without_thinking(text)
+        thought = said != text or any(map(item.get, _REASONING)) or any(each.get("type") != "text" for each in parts)
+        return Reply(said or refusal, calls, [item], finish_reason(value), bool(refusal), thought)
 
     def results(self, outputs: Sequence[tuple[Call, str]]) -> list[Json]:
         return [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text in outputs]
@@ -105,12 +133,11 @@ class Responses:
                 text += _text(item.get("content"))
                 refusal += _text(item.get("content"), "refusal")
             items.append(item)
+        said = without_thinking(text)
+        thought = said != text or any(item.get("type") == "reasoning" for item in items)
         while items and items[-1].get("type") == "reasoning":
             items.pop()  # it was cut off, and is rejected without the item that it led to
-        why = dig(value, "incomplete_details", "reason")
-        return Reply(
-            text or refusal, tuple(calls), items, why == "max_output_tokens", why == "content_filter" or bool(refusal)
-        )
+        return Reply(said or refusal, tuple(calls), items, finish_reason(value), bool(refusal), thought)
 
     def results(self, outputs: Sequence[tuple[Call, str]]) -> list[Json]:
         return [{"type": "function_call_output", "call_id": call.id, "output": text} for call, text in outputs]
@@ -120,7 +147,7 @@ class Messages:
     cap = "max_tokens"
 
     def request(self, system: str, items: list[Json], tools: Sequence[Tool]) -> Json:
-        body: Json = {"messages": items, self.cap: 8192} | ({"system": system} if system else {})  # a cap is required
+        body: Json = {"messages": items} | ({"system": system} if system else {})
         listed = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters} for tool in tools
         ]
@@ -135,10 +162,15 @@ class Messages:
                 call = _call(block.get("id"), block.get("name"), block.get("input"), f"{serial}_{index}")
                 calls.append(call)
                 block = block | {"id": call.id, "name": call.name, "input": call.arguments or {}}
-            blocks.append(block)
+            if block.get("type") != "text" or _text([block]).strip():  # an empty one is rejected when it comes back
+                blocks.append(block)
+        text, kinds = _text(blocks), [block.get("type") for block in blocks]
+        thinking = [kind in ("thinking", "redacted_thinking") for kind in kinds]
+        if thinking and thinking[-1]:
+            blocks.append({"type": "text", "text": "..."})  # and so is a message that ends in thinking
         items = [{"role": "assistant", "content": blocks}] if blocks else []
-        why = value.get("stop_reason")
-        return Reply(_text(blocks), tuple(calls), items, why == "max_tokens", why == "refusal")
+        said = without_thinking(text)
+        return Reply(said, tuple(calls), items, finish_reason(value), thought=said != text or any(thinking))
 
     def results(self, outputs: Sequence[tuple[Call, str]]) -> list[Json]:
         blocks = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call, text in outputs]
@@ -148,6 +180,18 @@ class Messages:
 DIALECTS: dict[str, Dialect] = {"chat": Chat(), "responses": Responses(), "messages": Messages()}
 
 
+def without_thinking(text: str) -> str:
+    """A chat template may have written the opening tag, so a closing one is enough, unless it is in a code block."""
+    start = 0
+    for closing in islice(_CLOSING.finditer(text), 100):
+        in_block = text.count("```", start, closing.start()) % 2 and text.count("```", closing.end()) % 2
+        if _OPENING.match(text, start) or not (in_block or text.endswith("`", 0, closing.start())):
+            start = closing.end()
+    if _OPENING.match(text, start):
+        return ""
+    return text[start:].lstrip() if start else text
+
+
 def _objects(value: Any) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
@@ -155,7 +199,8 @@ def _objects(value: Any) -> list[Json]:
 def _text(content: Any, key: str = "text") -> str:
     if isinstance(content, str):
         return content if key == "text" else ""
-    return "".join(part[key] for part in _objects(content) if isinstance(part.get(key), str))
+    parts = [part for part in _objects(content) if part.get("type") in (None, "text", "output_text", "refusal")]
+    return "".join(part[key] for part in parts if isinstance(part.get(key), str))
 
 
 def _call(id: Any, name: Any, arguments: Any, serial: str) -> Call:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from bench.core.errors import InputError, named, suggest
+from bench.core.option import split_secret
 
 PATHS = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
+_OUR_HEADERS = ("host", "content-length", "content-type", "transfer-encoding", "accept-encoding", "connection")
 _VENDORS = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
 
 
@@ -24,6 +27,7 @@ class Endpoint:
     ca_file: Path | None = None
     query: str = ""
     key_env: str = "OPENAI_API_KEY"  # for messages
+    extra_headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # for a gateway
 
     @classmethod
     def of(
@@ -34,6 +38,7 @@ class Endpoint:
         api: str | None = None,
         ca_file: Path | None = None,
         where: str = "--",
+        headers: Sequence[str] = (),
     ) -> Endpoint:
         """Fill in the rest from the usual variables. `where` starts each setting's name: "--judge-", "FILE: "."""
         if not model.strip() or not model.isprintable():
@@ -56,7 +61,8 @@ class Endpoint:
             raise InputError(f"${variable}", problem)
         if not re.fullmatch("[!-~]*", key):
             raise InputError(f"${variable}", "holds a space, a line break or a character outside ASCII; copy it again")
-        return cls(model.strip(), base, key, "messages" if vendor == "ANTHROPIC" else api, ca_file, query, variable)
+        api = "messages" if vendor == "ANTHROPIC" else api
+        return cls(model.strip(), base, key, api, ca_file, query, variable, _headers(headers, named(where, "header")))
 
     @property
     def apis(self) -> tuple[str, ...]:
@@ -75,6 +81,12 @@ class Endpoint:
         query = "&".join(filter(None, (self.query, query)))
         return self.base_url + "/v1" * versioned + path + (f"?{query}" if query else "")
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """With a header's last word too, which is the token in "Bearer TOKEN"."""
+        values = [value for _, value in self.extra_headers]
+        return (self.key, *values, *(value.split()[-1] for value in values))
+
     def headers(self, path: str) -> dict[str, str]:
         anthropic = path.startswith(PATHS["messages"])
         headers = {"anthropic-version": "2023-06-01"} if anthropic else {}
@@ -90,9 +102,27 @@ class Endpoint:
 
     def hide(self, data: bytes) -> bytes:
         """Servers quote the key, above all when they refuse it. A word like "none" or "ollama" is no secret."""
-        if len(self.key) < 8:
-            return data
-        return data.replace(self.key.encode(), b"[key]").replace(self.key.replace("/", "\\/").encode(), b"[key]")
+        for secret in self.secrets:
+            if len(secret) >= 8:
+                data = data.replace(secret.encode(), b"[key]").replace(secret.replace("/", "\\/").encode(), b"[key]")
+        return data
+
+
+def _headers(given: Sequence[str], where: str) -> tuple[tuple[str, str], ...]:
+    """A name alone takes its value from a variable: X-Team from $X_TEAM. No message quotes what may be a value."""
+    headers = {name.lower(): value for name, value in map(split_secret, given)}
+    found = []
+    for name, value in headers.items():
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,63}", name) or name in _OUR_HEADERS:
+            raise InputError(where, f"expected NAME=VALUE or NAME, for any header but {', '.join(_OUR_HEADERS)}")
+        variable = name.upper().replace("-", "_")
+        text = (os.environ.get(variable, "") if value is None else value).strip()
+        if not text:
+            raise InputError(where, "a header has no value; give NAME=VALUE, or export it as X_TEAM is for X-Team")
+        if not re.fullmatch("[ -~]+", text):
+            raise InputError(where, f"{name} holds a line break or a character outside ASCII; copy it again")
+        found.append((name, text))
+    return tuple(found)
 
 
 def _is_anthropic(model: str, base_url: str | None) -> bool:

@@ -1,4 +1,7 @@
-"""The ways in which a provider says no: whose fault each is, and whether trying again can help."""
+"""The ways in which a provider says no, and whether trying again can help.
+
+An agent can get its own words quoted in an error. So words never say whose fault a failure is; `retries` finds out.
+"""
 
 import email.utils
 import json
@@ -16,8 +19,17 @@ _QUOTA = re.compile("insufficient_quota|credit_balance_exhausted|(usage|spend)_l
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size|maximum context length|context (window|size|length)|prompt is too long"
 )
-_CONTENT = re.compile("content_filter|content_policy|invalid_prompt|moderation|flagged")
-_NO_MODEL = re.compile("model_not_found|not a valid model|invalid model")
+_REFUSAL = re.compile("invalid_request|invalid_prompt|content_filter|content_policy|flagged")  # with no status to go by
+_DELAY = re.compile(r'(?:try again in|retry in|retry after|"retry_?(?:delay|after)(\w*)":) ?"?(\d[\d.hm]* ?[a-z]*)')
+_SECONDS = {"ms": 0.001, "mil": 0.001, "m": 60, "min": 60, "h": 3600, "hou": 3600}  # by the start of a unit's name
+
+# How a reply may end, in the words of any server. Any other reason means that the server gave up on it.
+CUT_OFF = ("length", "model_length", "max_tokens", "max_output_tokens")
+FILTERED = ("content_filter", "refusal", "safety", "recitation", "prohibited_content", "sensitive")
+CONTEXT_FULL = "model_context_window_exceeded"
+_FINISHED = (
+    "stop end_turn stop_sequence eos eos_token tool_calls tool_call function_call tool_use pause_turn compaction"
+)
 
 
 class Failure(Fault):
@@ -31,6 +43,13 @@ class Failure(Fault):
         self.retry = retry
         self.wait = wait  # that the server asked for
         self.body = b""  # as the server sent it, less the key
+        self.late = False  # we hung up, so the provider may have gone on and billed it
+        self.outage = False  # a known-good request failed too
+
+    @property
+    def billed(self) -> Any:
+        """The `usage` of a reply that was made and then found to be of no use."""
+        return dig(parse(self.body), "usage")
 
 
 def outage(detail: str) -> Failure:
@@ -54,41 +73,47 @@ def dig(value: Any, *keys: str | int) -> Any:
     return value
 
 
+def finish_reason(value: Any) -> str:
+    """Why a reply ended, as the reply or one of its events says. Empty if it does not say."""
+    reply = dig(value, "response") or dig(value, "delta") or value
+    reason = dig(reply, "choices", 0, "finish_reason") or dig(reply, "stop_reason")
+    if dig(reply, "status") in ("incomplete", "failed", "cancelled"):
+        reason = dig(reply, "incomplete_details", "reason") or reply["status"]
+    return str(reason or "").lower()
+
+
 def error_in(value: Any) -> Any:
     """The error in a reply or an event, wherever this kind of server puts it. Some do so under status 200."""
     if "error" in (dig(value, "object"), dig(value, "type")):
         return dig(value, "error") or value
-    if dig(value, "choices", 0, "finish_reason") == "error" or dig(value, "type") == "response.failed":
-        fallback = "the reply ended in an error"
-    else:
-        fallback = None
-    return dig(value, "error") or dig(value, "choices", 0, "error") or dig(value, "response", "error") or fallback
+    reason = "failed" if dig(value, "type") == "response.failed" else finish_reason(value)
+    known = reason in ("", CONTEXT_FULL, *CUT_OFF, *FILTERED, *_FINISHED.split())
+    aborted = None if known else f"the server ended the reply with the reason {reason[:80]!r}"
+    return dig(value, "error") or dig(value, "choices", 0, "error") or dig(value, "response", "error") or aborted
 
 
 def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
-    """`headers` has its names in lower case."""
-    value = parse(body)
-    error = error_in(value) or value
-    message = dig(error, "message") or (error if isinstance(error, str) else body.decode(errors="replace"))
+    """What this reply means, if the provider is otherwise up. `headers` has its names in lower case."""
+    value, text = parse(body), body[:100_000].decode(errors="replace")
+    error = error_in(dig(value, 0) if isinstance(value, list) else value) or value  # Gemini sends a list
+    message = dig(error, "message") or (error if isinstance(error, str) else text)
     words = f"{dig(error, 'type')} {dig(error, 'code')} {message}".lower()
     detail = f"HTTP {status}: {message}"
     code = dig(error, "code")
     if status < 300 and isinstance(code, int) and 400 <= code < 600:
         status = code  # the real one
-    about_request = status < 500 and status != 429  # an outage may well name the service that is down
     if status < 300:
-        status = 400 if "invalid_request" in words else 502
-    reason, wait, retry = "provider_error", _wait(headers), False
+        status = 400 if _REFUSAL.search(words) or _OVERFLOW.search(words) else 502
+    reason, wait, retry = "provider_error", _wait(headers, text), False
+    refused = 400 <= status < 500 and status not in (401, 402, 408, 409, 429)
     if 300 <= status < 400:
         place = headers.get("location", "").partition("?")[0]
         detail, status = f"HTTP {status}: redirected to {place}, where the key will not be sent", 502
-    elif _QUOTA.search(words) or _NO_MODEL.search(words):
-        pass
-    elif status == 413 or (about_request and _OVERFLOW.search(words)):
+    elif status == 413 or ((refused or status == 500) and _OVERFLOW.search(words)):
         reason = "context_overflow"
-    elif status in (400, 422) or (about_request and _CONTENT.search(words)):
+    elif refused and headers.get("x-should-retry") != "true":
         reason = "request_refused"
-    else:
+    elif not _QUOTA.search(words):
         usual = status in (408, 409, 429) or status >= 500 or (status == 402 and wait is not None)
         retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), usual)
     failure = Failure(reason, detail, status=status, retry=retry, wait=wait)
@@ -96,7 +121,7 @@ def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
     return failure
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
+def _wait(headers: Mapping[str, str], body: str) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(ValueError):
             number = float(headers.get(name, ""))
@@ -105,4 +130,8 @@ def _wait(headers: Mapping[str, str]) -> float | None:
     with suppress(ValueError, OverflowError):
         if date := email.utils.parsedate_tz(headers.get("retry-after", "")):
             return max(email.utils.mktime_tz(date) - time.time(), 0)
+    if delay := _DELAY.search(body.lower()):
+        parts = re.findall(r"(\d{1,9}(?:\.\d+)?) ?([a-z]*)", delay[2])
+        implied = 0.001 if delay[1] == "_ms" else 1
+        return sum(float(number) * _SECONDS.get(unit[:3], implied) for number, unit in parts)
     return None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from bench.core.candidate import Usage
+from bench.core.candidate import OnUsage, Usage, ignore_usage
 from bench.core.errors import Fault
 from bench.network.failures import dig
 
@@ -32,10 +32,16 @@ class Tokens:
         given, made = count(names[0]), count(names[1])
         if given is None or made is None:
             return None
-        if api != "messages":
-            return cls(given, made, count(f"{names[0]}_details", "cached_tokens"))
-        cached, writes = count("cache_read_input_tokens"), count("cache_creation_input_tokens") or 0
-        return cls(given + (cached or 0) + writes, made, cached, writes)
+        if api == "messages":
+            cached, writes = count("cache_read_input_tokens"), count("cache_creation_input_tokens") or 0
+            return cls(given + (cached or 0) + writes, made, cached, writes)
+        details = f"{names[0]}_details"
+        cached = count("prompt_cache_hit_tokens") or count(details, "cached_tokens")  # the first is DeepSeek's
+        writes = count(details, "cache_write_tokens") or count("cache_creation_input_tokens") or 0
+        # xAI and Gemini bill reasoning as output, but leave it out of that count.
+        reasoning = count(f"{names[1]}_details", "reasoning_tokens") or 0
+        made = max(made + reasoning if reasoning > made else made, (count("total_tokens") or 0) - given)
+        return cls(given, made, cached, writes)
 
 
 @dataclass(frozen=True)
@@ -63,8 +69,11 @@ class Budget:
 class Meter:
     """Each request is charged a guess at once and put right by its reply, so cutting a reply off saves nothing."""
 
-    def __init__(self, budget: Budget | None = None, price: Price | None = None) -> None:
-        self._budget, self._price = budget or Budget(), price
+    def __init__(
+        self, budget: Budget | None = None, price: Price | None = None, on_usage: OnUsage = ignore_usage
+    ) -> None:
+        self.budget, self._price, self._on_usage = budget or Budget(), price, on_usage
+        self._wasted: list[Usage] = []
         self._charges: dict[object, Tokens] = {}
         self._guessed: set[object] = set()
         self._lock = threading.Lock()
@@ -72,7 +81,7 @@ class Meter:
     def admit(self, request_bytes: int) -> object:
         """A ticket for one request. Raises Fault("budget_spent")."""
         with self._lock:
-            charges, budget = self._charges.values(), self._budget
+            charges, budget = self._charges.values(), self.budget
             for spent, limit, unit in (
                 (len(charges), budget.steps, "steps"),
                 (sum(each.input + each.output for each in charges), budget.tokens, "tokens"),
@@ -90,23 +99,27 @@ class Meter:
             self._charges[ticket] = tokens or Tokens(self._charges[ticket].input, reply_bytes // BYTES_PER_TOKEN)
             if tokens:
                 self._guessed.discard(ticket)
+        self._on_usage(self._usage(tokens))
 
     def refund(self, ticket: object) -> None:
         """The provider turned the request down, so it used no tokens. It still was a step."""
         self.settle(ticket, Tokens(0, 0, 0), 0)
 
+    def waste(self, tokens: Tokens | None) -> None:
+        """A reply that was billed and was of no use. It is not the agent's doing, so it is outside the budget."""
+        if tokens:
+            self._wasted.append(self._usage(tokens))
+            self._on_usage(self._usage(tokens))
+
     @property
     def usage(self) -> Usage:
         """A guess is never reported: one reply without counts makes the totals unknown."""
         with self._lock:
-            charges = list(self._charges.values())
-            if self._guessed:
-                return Usage(len(charges))
-        cached = [each.cached for each in charges]
-        return Usage(
-            len(charges),
-            sum(each.input for each in charges),
-            None if None in cached else sum(filter(None, cached)),
-            sum(each.output for each in charges),
-            round(sum(map(self._price.of, charges)), 9) if self._price else None,
-        )
+            charges = [None if ticket in self._guessed else tokens for ticket, tokens in self._charges.items()]
+        nothing = replace(self._usage(Tokens(0, 0, 0)), requests=0)
+        return Usage.total([nothing, *map(self._usage, charges), *self._wasted])
+
+    def _usage(self, tokens: Tokens | None) -> Usage:
+        if tokens is None:
+            return Usage(1)
+        return Usage(1, tokens.input, tokens.cached, tokens.output, self._price.of(tokens) if self._price else None)

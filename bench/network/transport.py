@@ -1,7 +1,7 @@
-"""Requests to a provider, on urllib: with a deadline and bounded retries, and never a redirect."""
+"""Requests to a provider, on urllib: with a deadline, and never a redirect."""
 
 import http.client
-import random
+import math
 import socket
 import ssl
 import threading
@@ -9,13 +9,11 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
-from bench.core.deadline import Deadline
 from bench.core.errors import InputError
 from bench.core.sockets import hang_up
 from bench.network import hosts, tls
@@ -24,45 +22,15 @@ from bench.network.failures import Failure, classify, error_in, outage, parse
 from bench.network.serving import ConnectionGroup
 
 MAX_REPLY_BYTES = 64 << 20
-LONGEST_WAIT = 120  # a server that asks for more is down, as far as a trial can tell
 CONNECT_SECONDS = 30
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class RetryPolicy:
-    retries: int = 5
-    request_seconds: float = 600  # for one try, from its first byte to its last
-    backoff: float = 0.5  # the first pause; it doubles up to 16 times this
-
-
-def retrying(
-    attempt: Callable[[], T], retry_policy: RetryPolicy, deadline: Deadline, connections: ConnectionGroup
-) -> T:
-    tries = 0
-    while True:
-        started, tries = time.monotonic(), tries + 1
-        try:
-            return attempt()
-        except Failure as failure:
-            pause = failure.wait
-            if pause is None:
-                pause = retry_policy.backoff * 2 ** min(tries - 1, 4) * random.uniform(0.75, 1)
-            hung_again = tries > 1 and time.monotonic() - started >= retry_policy.request_seconds
-            if not failure.retry or tries > retry_policy.retries or pause > LONGEST_WAIT or hung_again:
-                raise
-            deadline.extend(started, time.monotonic() + pause)
-            if connections.ended.wait(pause):
-                raise
 
 
 class Response:
     """A reply with a good status, whose body is still to come."""
 
-    def __init__(self, raw: http.client.HTTPResponse, endpoint: Endpoint) -> None:
+    def __init__(self, raw: http.client.HTTPResponse, endpoint: Endpoint, streaming: Callable[[], None]) -> None:
         self.headers = {name.lower(): endpoint.hide(value.encode()).decode() for name, value in raw.getheaders()}
-        self._raw, self._endpoint = raw, endpoint
+        self._raw, self._endpoint, self._streaming = raw, endpoint, streaming
 
     def read(self) -> bytes:
         data = self._raw.read(MAX_REPLY_BYTES)
@@ -80,6 +48,8 @@ class Response:
         return data, value
 
     def lines(self) -> Iterator[bytes]:
+        """From here on the time limit is for each read, so a stream that keeps delivering is not cut."""
+        self._streaming()
         while line := self._raw.readline(MAX_REPLY_BYTES):
             yield self._endpoint.hide(line)
 
@@ -96,19 +66,28 @@ def post(
     """One try. Whatever goes wrong with it, also while the body is read, is raised as a Failure."""
     path, _, query = path.partition("?")
     fields = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "bench"}
-    fields |= endpoint.headers(path) | dict(headers or {})
+    fields |= endpoint.headers(path) | dict(headers or {}) | dict(endpoint.extra_headers)
     request = urllib.request.Request(endpoint.url(path, query), body, fields)
     deadline = time.monotonic() + seconds
     with ExitStack() as stack:
+        timing = stack.enter_context(ExitStack())
+        sockets: list[socket.socket] = []
+
+        def streaming() -> None:
+            nonlocal deadline
+            deadline = math.inf
+            timing.close()
+            sockets[-1].settimeout(seconds)
 
         def connected(connection: socket.socket) -> None:
             # A socket's timeout is for each read, so a reply that drips would outlast it.
             connection.settimeout(None)
+            sockets.append(connection)
             stack.enter_context(connections.holding(connection))
             timer = threading.Timer(deadline - time.monotonic(), hang_up, [connection])
             timer.daemon = True
             timer.start()
-            stack.callback(timer.cancel)
+            timing.callback(timer.cancel)
 
         # Without urllib's default handlers nothing follows a redirect, and every status is just a reply.
         opener = urllib.request.OpenerDirector()
@@ -117,13 +96,16 @@ def post(
             opener.add_handler(urllib.request.ProxyHandler())
         try:
             raw = stack.enter_context(opener.open(request, timeout=min(seconds, CONNECT_SECONDS)))
-            response = Response(raw, endpoint)
+            response = Response(raw, endpoint, streaming)
             if raw.status >= 300:
                 raise classify(raw.status, response.headers, response.read())
             yield response
         except (OSError, http.client.HTTPException, Failure) as error:
-            if time.monotonic() >= deadline:
-                raise outage(f"no whole reply within {seconds:.3g} seconds") from None
+            if time.monotonic() >= deadline or (deadline == math.inf and isinstance(error, TimeoutError)):
+                what = "nothing more of the stream" if deadline == math.inf else "no whole reply"
+                late = outage(f"{what} within {seconds:.3g} seconds")
+                late.late = True
+                raise late from None
             if isinstance(error, Failure):
                 raise
             cause = error.reason if isinstance(error, urllib.error.URLError) else error

@@ -16,7 +16,7 @@ from bench.core.verdict import REASONS
 from bench.results import files, markdown
 from bench.results.folder import JOURNAL, REPORT, SEAL, SEALED, SIGNATURE, Run, is_private
 from bench.results.record import Record
-from bench.results.statistics import USAGE
+from bench.results.spending import USAGE
 from bench.workspace import patch, policy
 
 _ELEMENTS = {"failed": "failure", "error": "error", "ungraded": "skipped"}

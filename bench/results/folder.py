@@ -29,6 +29,7 @@ SIGNATURE = "seal.json.sig"
 TRACES = "traces"
 CANDIDATES = "candidates"
 PRIVATE = "private"
+PROGRESS = "private/progress.jsonl"
 SLURM = "private/slurm"  # the job scripts, logs and shards of a run that Slurm carried out
 
 SEALED = (MANIFEST, JOURNAL, RESULTS, SUMMARY)
@@ -89,7 +90,7 @@ class Run:
 
     def tally(self) -> dict[str, Any]:
         """Counts and statistics, from the records as they are now."""
-        summary = statistics.summarise(self.records(), self.agents, len(self.planned))
+        summary = statistics.summarise(self.records(), self.records(JOURNAL), self.agents, len(self.planned))
         return {**summary, "excluded": self.manifest.get("excluded", [])}
 
     def lines(self, name: str) -> Iterator[tuple[int, bytes]]:

@@ -197,7 +197,7 @@ def _sealed(run: Run, seal: bytes, key: RunKey | None, explained: set[str]) -> I
 def _page(run: Run, sealed: str) -> Iterator[str]:
     """Most people read only the report. It may be gone, or be written anew, but it may not say something else."""
     found = _digest(run.folder / REPORT) if os.path.lexists(run.folder / REPORT) else sealed
-    if found != sealed and found != sha256_of(render(run, run.summary)):
+    if found != sealed and found != sha256_of(render(run, {**run.summary, **run.tally()})):
         yield f"{REPORT}: was edited or replaced (`bench report` writes it again)"
 
 

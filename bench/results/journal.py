@@ -21,6 +21,7 @@ from bench.results.folder import (
     JOURNAL,
     MANIFEST,
     PRIVATE,
+    PROGRESS,
     REPORT,
     RESULTS,
     SEAL,
@@ -32,6 +33,7 @@ from bench.results.folder import (
     Run,
 )
 from bench.results.key import RunKey
+from bench.results.progress import ProgressLog
 from bench.results.record import Key, Record
 
 _TRIAL_FILE = re.compile(f"({TRACES}|{CANDIDATES}|{PRIVATE}|{PRIVATE}/{CANDIDATES})/[^/]+[.][^/]+")
@@ -62,7 +64,7 @@ class Journal:
 
     def reopen(self, run: Run) -> None:
         """Go on after the last whole line. The caller has checked the run's integrity."""
-        self.run = run
+        self.run, self.progress = run, ProgressLog(run, self.key)
         self._head, size = files.digest(self.folder / MANIFEST), 0
         for _, line in self.run.lines(JOURNAL):
             self._head, size = files.sha256(line), size + len(line)
@@ -91,8 +93,11 @@ class Journal:
                     with files.open_plain(old) as reader, open(new, "wb") as writer:
                         shutil.copyfileobj(reader, writer)
 
-    def append(self, records: Sequence[Record]) -> None:
-        """When this returns, the records and their files are on disk. No line gets there before its files."""
+    def append(self, records: Sequence[Record], standing: bool = True) -> None:
+        """When this returns, the records and their files are on disk. No line gets there before its files.
+
+        Errors that are about to be retried are not `standing`, and stay out of results.jsonl.
+        """
         with self._writing():
             self._flush_files(records)
             lines = []
@@ -104,7 +109,7 @@ class Journal:
                 journal.writelines(lines)
             os.fsync(self._fd)
             with open(self.folder / RESULTS, "ab") as results:
-                results.writelines(lines)
+                results.writelines(lines if standing else ())
 
     def seal(self, conclusions: dict[str, Any]) -> Run:
         """`conclusions` go into summary.json."""
@@ -116,6 +121,7 @@ class Journal:
             digests = {name: files.digest(self.folder / name) for name in SEALED}
             fields = {"run": self.run.id, "files": digests, "report": files.digest(self.folder / REPORT)}
             files.replace(self.folder / SEAL, [self.key.line(SEAL, fields)])
+            (self.folder / PROGRESS).unlink(missing_ok=True)
         return Run(self.folder, self.run.manifest)
 
     def cannot_write(self, error: OSError) -> HostError:

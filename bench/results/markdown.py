@@ -35,6 +35,8 @@ def _lines(run: Run) -> Iterator[str]:
     yield from _table(headings, [[_code(label), *map(_plain, rest)] for label, *rest in rows])
     if summary["excluded"]:
         yield f"\nExcluded, and not in the score: {', '.join(map(_code, summary['excluded']))}."
+    if broken := summary["reference_failed"]:
+        yield f"\nNot among the sound tasks, since the reference fails here too: {', '.join(map(_code, broken))}."
     if missed := summary["total"] - summary["passed"]:
         yield "\n## Not passed\n"
         records = islice((record for record in run.records() if record.outcome != "passed"), MAX_ROWS)

@@ -10,6 +10,8 @@ from bench.core.verdict import Assurance, Outcome
 
 MAX_CHANGES = 1000  # that a record lists; the candidate holds them all
 
+REFERENCE_PASSED, REFERENCE_FAILED, NOT_CALIBRATED = "reference_passed", "reference_failed", "not_calibrated"
+
 
 class Key(NamedTuple):
     """Names a trial."""
@@ -51,6 +53,9 @@ class Record:
     judge: dict[str, Any] | None = None
     digests: dict[str, str] = field(default_factory=dict)
     without: list[str] = field(default_factory=list)  # the controls that were switched off
+    judge_usage: dict[str, Any] = field(default_factory=dict)  # of this grading
+    calibration: str | None = None  # one of the three above; None where the reference was not needed
+    used_try: bool = False  # an error that the agent may have caused, and that counts towards `tries.MAX_TRIES`
 
     @property
     def key(self) -> Key:
@@ -76,7 +81,9 @@ class Record:
             all(isinstance(value, str) for value in (*texts, *record.files.values()))
             and all(isinstance(value, int | float) for value in (record.attempt, record.score, record.seconds))
             and all(isinstance(value, list) and all(isinstance(item, dict) for item in value) for value in lists)
-            and all(isinstance(value, dict) for value in (record.facts, record.usage, record.digests))
+            and all(
+                isinstance(value, dict) for value in (record.facts, record.usage, record.judge_usage, record.digests)
+            )
             and isinstance(record.without, list)
             and record.outcome in get_args(Outcome)
         ):

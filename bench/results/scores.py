@@ -8,7 +8,8 @@ from bench.results.record import Key, Record
 
 def table(summary: dict[str, Any]) -> list[list[object]]:
     """A row of headings, then one for each agent. A column appears only where it has something to say."""
-    rows = {label: _row(agent) for label, agent in summary["agents"].items() if agent["total"]}
+    any_broken = bool(summary.get("reference_failed"))
+    rows = {label: _row(agent, any_broken) for label, agent in summary["agents"].items() if agent["total"]}
     names = list(dict.fromkeys(name for row in rows.values() for name in row))
     names = [name for name in names if any(row.get(name) for row in rows.values())]
     return [["agent", *names], *([label, *(row.get(name) or "-" for name in names)] for label, row in rows.items())]
@@ -28,11 +29,18 @@ def _cell(outcomes: list[str]) -> str:
     return f"{outcomes.count('passed')}/{len(outcomes)}" if len(outcomes) > 1 else "".join(outcomes) or "-"
 
 
-def _row(agent: dict[str, Any]) -> dict[str, object]:
+def _cost(total: float | None, known: float | None) -> str:
+    if total is not None:
+        return f"${total:.4f}"
+    return f"over ${known:.4f}" if known else ""
+
+
+def _row(agent: dict[str, Any], any_broken: bool) -> dict[str, object]:
     low, high = agent["interval"]
     usage, k = agent["usage"], max(agent["pass@k"], key=int)
     tokens = (usage["input_tokens"] or 0) + (usage["output_tokens"] or 0)
     incomplete = agent["graded_score"] is not None and (agent["errors"] or agent["ungraded"])
+    sound = agent["score_without_reference_failed"] if any_broken else None
     scored = agent["ungraded"] < agent["total"]
     return {
         "passed": f"{agent['passed']}/{agent['total']}",
@@ -44,8 +52,9 @@ def _row(agent: dict[str, Any]) -> dict[str, object]:
             if scored and k != "1"
             else {}
         ),
-        **{name: agent[name] for name in ("errors", "ungraded", "denials", "violations")},
+        "of sound tasks": sound is not None and f"{sound:.1%}",
+        **{name: agent.get(name) for name in ("errors", "retried", "ungraded", "denials", "violations")},
         "tokens": tokens and f"{tokens:,}",
-        "cost": usage["cost_usd"] is not None and f"${usage['cost_usd']:.4f}",
+        "cost": _cost(usage["cost_usd"], agent.get("known_cost_usd")),
         "assurance": ", ".join(agent["assurance"]),
     }

@@ -1,16 +1,16 @@
 """Scores and their uncertainty. Attempts at one task are alike, so the task is the unit that is sampled."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bench.results.record import Record
+from bench.results.record import REFERENCE_FAILED, Record
+from bench.results.spending import Spending
 
 Z = 1.959963984540054  # the standard normal's 97.5th percentile
 COUNTS = {"passed": "passed", "failed": "failed", "error": "errors", "ungraded": "ungraded"}
-USAGE = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost_usd")
 
 Cluster = tuple[int, int]  # one task's (trials, passes)
 
@@ -57,8 +57,8 @@ class Tally:
     reasons: Counter[str] = field(default_factory=Counter)
     assurances: Counter[str] = field(default_factory=Counter)
     tasks: dict[str, Cluster] = field(default_factory=dict)
-    usage: dict[str, float] = field(default_factory=dict)
-    unmetered: Counter[str] = field(default_factory=Counter)
+    spending: Spending = field(default_factory=Spending)
+    reference_failed: set[str] = field(default_factory=set)
     score: float = 0
     seconds: float = 0
 
@@ -73,24 +73,21 @@ class Tally:
         self.tasks[record.task] = (trials + 1, passes + (record.outcome == "passed"))
         self.score += record.score
         self.seconds += record.seconds
-        for name in USAGE:
-            amount = record.usage.get(name)
-            if isinstance(amount, int | float):
-                self.usage[name] = self.usage.get(name, 0) + amount
-            elif record.usage.get("requests"):
-                self.unmetered[name] += 1
+        if record.calibration == REFERENCE_FAILED:
+            self.reference_failed.add(record.task)
 
     def totals(self) -> dict[str, Any]:
-        # A sum that misses a trial's requests is unknown, not low.
-        known = {name: round(amount, 6) for name, amount in self.usage.items() if not self.unmetered[name]}
         return {
             **{name: self.counts[name] for name in ("total", *COUNTS.values(), "denials", "violations")},
-            "usage": {name: known.get(name) for name in USAGE},
+            **self.spending.totals(),
             "seconds": round(self.seconds, 3),
         }
 
-    def statistics(self) -> dict[str, Any]:
+    def statistics(self, broken: Container[str] = ()) -> dict[str, Any]:
+        """`broken`: the tasks whose reference failed."""
         clusters = list(self.tasks.values())
+        sound = [cluster for task, cluster in self.tasks.items() if task not in broken]
+        sound_trials, sound_passes = sum(trials for trials, _ in sound), sum(passes for _, passes in sound)
         total, passed, graded = self.counts["total"], self.counts["passed"], self.assurances.total()
         most = min((trials for trials, _ in clusters), default=0)
         sizes = [k for k in sorted({*range(1, 11), 16, 20, 32, 50, 64, 100, most}) if 1 <= k <= most]
@@ -101,6 +98,7 @@ class Tally:
             "interval": list(interval(clusters)) if total else None,
             "standard_error": clustered_error(clusters) if len(clusters) > 1 else None,
             "graded_score": passed / graded if graded else None,
+            "score_without_reference_failed": sound_passes / sound_trials if sound_trials else None,
             "mean_score": round(self.score / total, 9) if total else None,
             "pass@k": {str(k): math.fsum(pass_at(k, *each) for each in clusters) / len(clusters) for k in sizes},
             "pass^k": {str(k): math.fsum(pass_all(k, *each) for each in clusters) / len(clusters) for k in sizes},
@@ -109,15 +107,20 @@ class Tally:
         }
 
 
-def summarise(records: Iterable[Record], agents: Sequence[str], planned: int) -> dict[str, Any]:
-    whole, tallies = Tally(), {agent: Tally() for agent in agents}
+def summarise(
+    records: Iterable[Record], journal: Iterable[Record], agents: Sequence[str], planned: int
+) -> dict[str, Any]:
+    """Scores come from the standing `records`. What was spent comes from the `journal`, which has every try."""
+    whole, tallies = Tally(), defaultdict(Tally, {agent: Tally() for agent in agents})
     for record in records:
         whole.add(record)
-        if record.agent not in tallies:
-            tallies[record.agent] = Tally()
         tallies[record.agent].add(record)
+    for record in journal:
+        whole.spending.add(record)
+        tallies[record.agent].spending.add(record)
     return {
         "planned": planned,
         **whole.totals(),
-        "agents": {agent: tally.statistics() for agent, tally in tallies.items()},
+        "reference_failed": sorted(whole.reference_failed),
+        "agents": {agent: tally.statistics(whole.reference_failed) for agent, tally in tallies.items()},
     }

@@ -9,7 +9,7 @@ from typing import Any
 from bench.core.candidate import Candidate
 from bench.results import candidates, files
 from bench.results.folder import CANDIDATES, PRIVATE, TRACES
-from bench.results.record import Key, Record
+from bench.results.record import Key
 from bench.results.secrets import Secrets
 from bench.workspace.blobs import Blobs
 
@@ -18,9 +18,12 @@ WITHHELD = "(withheld: this work may quote hidden data, so it is in private/)"
 
 class TrialFiles:
     def __init__(
-        self, folder: Path, key: Key, tries: int, secrets: Secrets, private: bool, earlier: Record | None = None
+        self, folder: Path, key: Key, tries: int, secrets: Secrets, private: bool, stored: tuple[str, str] | None = None
     ) -> None:
-        """`tries`: the trial's records so far. `private`: its agent knows hidden data. `earlier` has its candidate."""
+        """`tries`: the trial's records so far. `private`: its agent knows hidden data.
+
+        `stored`: the path and the digest of its candidate, if an earlier try made that.
+        """
         self._folder, self._key, self._secrets, self._private = folder, key, secrets, private
         self._name = _name(key) + (f".retry{tries}" if tries else "")
         self._shared, self._held = f"{CANDIDATES}/{self._name}", f"{PRIVATE}/{CANDIDATES}/{self._name}"
@@ -29,8 +32,8 @@ class TrialFiles:
         self.digests: dict[str, str] = {}
         # Contents are captured into private/, and leave it only once they are known to be fit for sharing.
         self.blobs = Blobs(folder / self._held)
-        if earlier and earlier.candidate:
-            self.paths["candidate"], self.digests["candidate"] = earlier.candidate, earlier.digests["candidate"]
+        if stored:
+            self.paths["candidate"], self.digests["candidate"] = stored
         self.clear()
 
     def clear(self) -> None:

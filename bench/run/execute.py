@@ -9,11 +9,12 @@ from bench.core.errors import InputError
 from bench.core.judge import Judge
 from bench.core.options import RunOptions
 from bench.core.task import Task
-from bench.results import Key, Record, Run, files, integrity
+from bench.results import Key, Record, Run, files, integrity, tries
 from bench.results.folder import MANIFEST, SEAL, new_folder
 from bench.results.journal import check_free, lock_folder
 from bench.results.secrets import Secrets
 from bench.run import capacity, plan, resume
+from bench.run.calibration import Calibrator
 from bench.run.recorder import Recorder, Review
 from bench.run.schedule import Schedule
 from bench.runtime import Runtime
@@ -47,25 +48,31 @@ def execute(
         _runtime(tasks, agents, options, judge) as runtime,
     ):
         manifest = plan.manifest(keys, tasks, agents, runtime, options)
+        inputs = {name: task["digests"] for name, task in manifest["tasks"].items()}
+        recorder = Recorder(journal, runtime, Calibrator(runtime, inputs, not options.no_calibration), review)
         if journal.begun:
-            earlier, left = resume.remaining(folder, manifest, tasks, runtime)
-            if earlier.sealed and not left:
-                options.notice("That run has ended, and has no error to retry.")
+            earlier = resume.checked(folder, manifest, tasks, runtime)
+            if earlier.sealed and not tries.remaining(earlier):
+                options.notice(f"That run has ended, and has no error to retry. {tries.out_of_tries(earlier)}".strip())
                 return earlier
             journal.reopen(earlier)
+            for key, progress in journal.progress.unrecorded(journal.tries).items():
+                record = recorder.interrupted(key, task_of[key.task], agent_of.get(key.agent), progress)
+                journal.append([record], standing=False)
+            if spent := tries.out_of_tries(earlier):
+                options.notice(spent)
         else:
             journal.begin(plan.derived(manifest, parent) if parent else manifest)
-            left = dict.fromkeys(journal.run.planned)
+        left = tries.remaining(journal.run)
         if on_start:
             on_start(journal.run, len(left))
-        recorder = Recorder(journal, runtime, review)
 
         def work(key: Key) -> Record:
             if parent:
                 return recorder.regrade(task_of[key.task], parent.record_at(offset_of[key]), parent)
             return recorder.run(key, task_of[key.task], agent_of[key.agent], left[key])
 
-        schedule.run(list(left), work, capacity.jobs(tasks, options), journal, on_record)
+        schedule.run(list(left), work, capacity.jobs(tasks, options), journal, runtime.outages, on_record)
         return journal.seal(conclude(journal.run.records()) if conclude else {})
 
 
@@ -80,7 +87,7 @@ def dry_run(
     with _runtime(tasks, agents, options, judge) as runtime:
         if options.out and (options.out / MANIFEST).exists():
             manifest = plan.manifest(keys, tasks, agents, runtime, options)
-            return list(resume.remaining(options.out, manifest, tasks, runtime)[1])
+            return list(tries.remaining(resume.checked(options.out, manifest, tasks, runtime)))
     return ahead
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.core.task import Task
-from bench.results import Key, Record, Run, integrity, manifests
+from bench.results import Key, Run, integrity, manifests
 from bench.results.folder import JOURNAL, MANIFEST
 from bench.results.key import RunKey
 from bench.run import slurm
@@ -33,26 +33,16 @@ def origin(folder: Path) -> dict[str, Any] | None:
     return run.manifest
 
 
-def remaining(
-    folder: Path, today: Mapping[str, Any], tasks: Sequence[Task], runtime: Runtime
-) -> tuple[Run, dict[Key, Record | None]]:
-    """The run, and its trials that are left, each with the record whose candidate needs only grading, if there is one.
-
-    `today` is the run.json that a new run would get.
-    """
+def checked(folder: Path, today: Mapping[str, Any], tasks: Sequence[Task], runtime: Runtime) -> Run:
+    """The run, if it can go on. `today` is the run.json that a new run would get."""
     integrity.require_intact(folder, integrity.check(folder, finished=False))
     run, task_of = Run.open(folder), {task.id: task for task in tasks}
     if change := manifests.difference(run.manifest, today):
         raise InputError(run.folder, f"{change}; {_REMEDY}")
     if set(run.planned) != {Key(**trial) for trial in today["trials"]}:
         raise InputError(run.folder, f"was planned with another --repeat or --shard; {_REMEDY}")
-    left: dict[Key, Record | None] = dict.fromkeys(run.planned)
     for record in run.records(JOURNAL):
-        if record.outcome == "error":
-            left[record.key] = record if record.regradable else None
-            continue
         # A judge that only ever failed may be replaced. One whose verdicts stand may not be mixed with another.
-        if record.judge != judge_of(task_of[record.task], runtime):
+        if record.outcome != "error" and record.judge != judge_of(task_of[record.task], runtime):
             raise InputError(run.folder, f"{record.key} had another judge; resume with that, then use `bench regrade`")
-        del left[record.key]
-    return run, left
+    return run

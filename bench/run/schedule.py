@@ -3,10 +3,12 @@
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from bench.core.closing import Closing
 from bench.core.errors import HostError
+from bench.core.outages import Outages
 from bench.results import Key, Record
 from bench.results.journal import Journal
 
@@ -33,18 +35,23 @@ class Schedule(Closing):
         work: Callable[[Key], Record],
         jobs: int,
         journal: Journal,
+        outages: Outages,
         on_record: Callable[[Record], None] | None,
     ) -> None:
-        waiting = iter(keys)
-        finished: queue.SimpleQueue[Record | BaseException] = queue.SimpleQueue()
+        """Raises HostError, once the trials in flight are recorded, if an outage has left some unstarted."""
+        waiting = deque(keys)
+        finished: queue.SimpleQueue[Record | BaseException | None] = queue.SimpleQueue()  # None: a thread has ended
 
         def serve() -> None:
             try:
-                for key in waiting:
-                    if self._stopped.is_set():
-                        return
+                while waiting and outages.admit() and not self._stopped.is_set():
+                    try:
+                        key = waiting.popleft()
+                    except IndexError:  # another thread took the last
+                        break
                     finished.put(work(key))
                     self._room.acquire()
+                finished.put(None)
             except OSError as error:
                 finished.put(journal.cannot_write(error))
             except BaseException as error:
@@ -52,20 +59,22 @@ class Schedule(Closing):
 
         try:
             self._start(serve, min(jobs, len(keys)))
-            left = len(keys)
-            while left:
+            working = len(self._threads)
+            while working:
                 batch = [finished.get()]
                 while not finished.empty():
                     batch.append(finished.get())
-                records = [each for each in batch if isinstance(each, Record)]
-                journal.append(records)
-                self._room.release(len(batch))
-                left -= len(records)
+                if records := [each for each in batch if isinstance(each, Record)]:
+                    journal.append(records)
+                    self._room.release(len(records))
+                working -= sum(each is None for each in batch)
                 for each in batch:
                     if isinstance(each, BaseException):
                         raise each
-                    if on_record:
+                    if each and on_record:
                         on_record(each)
+            if waiting:
+                raise HostError(f"the run was stopped, because {outages.stopped}")
         finally:
             self._stopped.set()
             self._room.release(len(self._threads) + 1)

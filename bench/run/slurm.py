@@ -12,7 +12,7 @@ from typing import Any
 
 from bench.core import places
 from bench.core.errors import HostError, InputError
-from bench.core.option import SECRET_FLAGS, Invocation
+from bench.core.option import SECRET_FLAGS, Invocation, split_secret
 from bench.results import files
 from bench.results.folder import SLURM
 from bench.results.key import RunKey
@@ -74,9 +74,9 @@ class SlurmJob:
         return job
 
     def _values(self) -> dict[str, tuple[str, str, str]]:
-        """No script may hold an --env value, so each travels in a variable: its flag, its name and the value."""
-        given = [(flag, *each.partition("=")) for flag in SECRET_FLAGS for each in self.invocation.flags.get(flag, ())]
-        valued = [(flag, name, value) for flag, name, equals, value in given if equals]
+        """No script may hold a secret value, so each travels in a variable: its flag, its name and the value."""
+        given = [(flag, *split_secret(each)) for flag in SECRET_FLAGS for each in self.invocation.flags.get(flag, ())]
+        valued = [(flag, name, value) for flag, name, value in given if value is not None]
         return {f"BENCH_ENV_{number}": each for number, each in enumerate(valued, 1)}
 
     def _quoted(self, relative: str = "") -> str:

@@ -1,6 +1,7 @@
 """Runs a plan in isolation. Knows nothing of tasks."""
 
 from bench.core.task import LEVELS
+from bench.sandbox.conditions import Conditions
 from bench.sandbox.host import Host
 from bench.sandbox.launcher.leftovers import remove
 from bench.sandbox.plan import FILES, GUEST, HOME, Guest, Mount, Plan, Volume
@@ -15,6 +16,7 @@ __all__ = [
     "GUEST",
     "HOME",
     "LEVELS",
+    "Conditions",
     "Guest",
     "Host",
     "Mount",

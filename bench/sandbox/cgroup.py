@@ -35,5 +35,10 @@ def create(parent: Path, memory_mb: int) -> Path:
     return group
 
 
-def ran_out(group: Path) -> bool:
-    return "\noom_kill 0\n" not in (group / "memory.events").read_text("ascii")
+def kill_singly(group: Path) -> None:
+    """From now on, the kernel kills only the largest process when the group runs out."""
+    (group / "memory.oom.group").write_text("0", "ascii")
+
+
+def kills(group: Path) -> int:
+    return int(dict(line.split() for line in (group / "memory.events").read_text("ascii").splitlines())["oom_kill"])

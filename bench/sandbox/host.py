@@ -5,17 +5,19 @@ import os
 import resource
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bench.core import places
+from bench.core import machine, places
 from bench.core.closing import Closing
 from bench.core.errors import Fault, HostError, InputError
 from bench.core.task import PATH
 from bench.sandbox import cgroup, remedies, watchdog
 from bench.sandbox import scratch as scratches
 from bench.sandbox.blocked import Blocked, tasks_and_runs, within
+from bench.sandbox.conditions import Conditions, Heartbeat
 from bench.sandbox.forkserver import ForkServer
 from bench.sandbox.launcher import leftovers, linux
 from bench.sandbox.launcher.messages import Message
@@ -65,8 +67,11 @@ class Host(Closing):
         # Without namespaces, a running candidate could reach a warm sandbox, and so tamper with a later trial.
         self._pool = WarmPool(self._request_launch, self._cancel, warm if self.has_mounts else 0)
         self._closing = threading.Event()
+        self.cores = machine.cores()
         self._server = ForkServer(self.scratch, seal=self.has_mounts and os.stat(sys.executable).st_uid == owner()[0])
         _allow_many_descriptors()  # after the server has started, so that sandboxes keep the usual limit
+        self._heartbeat = Heartbeat(self._closing)
+        self._last_round = time.monotonic()
         self._watchdog = watchdog.watch(self._enforce_limits, self._closing)
         with self.closed_on_error():
             self.controls = self._probe()
@@ -88,6 +93,9 @@ class Host(Closing):
         except Fault:  # a package update can replace a file of the host's just as it is being mounted
             return self._collect(self._request_launch(plan))
 
+    def conditions(self, busy_host: bool = False) -> Conditions:
+        return Conditions(self._heartbeat, busy_host)
+
     def _request_launch(self, plan: Plan) -> PendingLaunch:
         if self._closing.is_set():
             raise Fault("host_error", "the run is ending")
@@ -102,7 +110,8 @@ class Host(Closing):
     def _collect(self, launch: PendingLaunch) -> Sandbox:
         plan, spec = launch.plan, launch.spec
         with _launching(spec) as undo:
-            sandbox = Sandbox(plan, spec, undo.enter_context(launch.sock), controls(spec) - self.without, self._forget)
+            init, enforced = undo.enter_context(launch.sock), controls(spec) - self.without
+            sandbox = Sandbox(plan, spec, init, enforced, self.conditions(), self._forget)
         self._sandboxes[sandbox] = spec
         sandbox.env = {
             "PATH": PATH if plan.layers else ":".join([*map(sandbox.path, system().path), PATH]),
@@ -144,8 +153,8 @@ class Host(Closing):
     def close(self) -> None:
         """Kill every sandbox, and remove the scratch folder."""
         self._closing.set()
-        if threading.current_thread() is not self._watchdog:  # the garbage collector may close a Scorer in any thread
-            self._watchdog.join()
+        for thread in {self._watchdog, self._heartbeat.thread} - {threading.current_thread()}:
+            thread.join()  # the garbage collector may close a Scorer in any thread
         self._pool.clear()
         for sandbox in list(self._sandboxes):
             sandbox.stop("sandbox_died")
@@ -191,11 +200,16 @@ class Host(Closing):
         release(self._sandboxes.pop(sandbox))
 
     def _enforce_limits(self) -> None:
+        now, runnable = time.monotonic() - self._heartbeat.suspended(), set()
         for sandbox in list(self._sandboxes):
             try:
-                sandbox.enforce_limits()
+                if sandbox.enforce_limits():
+                    runnable.add(sandbox.conditions)
             except Exception:  # the other sandboxes' limits depend on this thread
                 sandbox.breach = "host_error"
+        for conditions in runnable:
+            conditions.add_runnable(now - self._last_round, min(1, self.cores / len(runnable)))
+        self._last_round = now
         with contextlib.suppress(Exception):
             self._pool.expire()
 

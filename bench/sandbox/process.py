@@ -1,21 +1,21 @@
 """A command in a sandbox, as the harness sees it."""
 
 import contextlib
-import math
 import os
 import select
 import signal
 import socket
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.core.closing import Closing
 from bench.sandbox import forks
+from bench.sandbox.conditions import Conditions
 from bench.sandbox.launcher import messages
 
 _CHUNK = 1 << 16
 _LONGEST_POLL = 86_400.0
+_KILLED = (-9, -15, 128 + 9, 128 + 15)  # SIGKILL and SIGTERM, also as a shell reports them
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class Result:
 
 
 class Process(Closing):
-    def __init__(self, sock: socket.socket) -> None:
-        self._socket = sock
+    def __init__(self, sock: socket.socket, conditions: Conditions) -> None:
+        self._socket, self._conditions = sock, conditions
+        self._killed_by_us = False
         self.returncode: int | None = None
         self.lost = False  # the sandbox ended first
 
@@ -43,14 +44,20 @@ class Process(Closing):
                 self.returncode = int(messages.receive(self._socket)[0]["status"])
             except EOFError:
                 self.returncode, self.lost = -signal.SIGKILL, True
+            if self.returncode in _KILLED and not self.lost and not self._killed_by_us:
+                self._conditions.killed = True
         return self.returncode
 
     def kill(self) -> None:
         """Kill the command and its process group. What left that group lives until the sandbox stops."""
+        self.wait(0)
+        self._killed_by_us = True
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
+        if self._socket.fileno() >= 0:
+            self.wait(0)  # to note how it ended, if it has
         self._socket.close()
 
 
@@ -78,13 +85,12 @@ class Pipes(Closing):
             os.set_blocking(fd, False)
             self._poll.register(fd, select.POLLOUT if fd == self._feed else select.POLLIN)
 
-    def pump(self, process: Process, timeout: float | None, time_left: Callable[[], float]) -> str | None:
+    def pump(self, process: Process, time_left: Callable[[], float]) -> str | None:
         """Until the command ends, or must be stopped: then says why."""
         self._close(*self.theirs)
         self._poll.register(process, select.POLLIN)
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while self._room >= 0:
-            left = min(deadline - time.monotonic(), time_left())
+            left = time_left()
             if left <= 0:
                 return "timeout"
             for fd, _ in self._poll.poll(min(left, _LONGEST_POLL) * 1000):

@@ -17,8 +17,9 @@ from typing import Literal
 from bench.core.closing import Closing
 from bench.core.errors import Fault, is_ours
 from bench.core.sockets import hang_up
-from bench.sandbox import forks, ports
+from bench.sandbox import forks, ports, scratch
 from bench.sandbox.blocked import within
+from bench.sandbox.conditions import Conditions
 from bench.sandbox.launcher import leftovers, messages
 from bench.sandbox.launcher.init import GUESTS
 from bench.sandbox.launcher.messages import Message
@@ -31,6 +32,7 @@ Command = Sequence[str] | Guest
 
 _ANSWER_SECONDS = 30  # seconds for an init to answer; what runs beside it can starve it
 _SERVER_START = 10
+_COMPLAINT_BYTES = 1 << 16
 _GUEST_IN_IMAGE = (
     "import sys; sys.path[0] = {folder!r}; from {package}.{module} import main; "
     "del sys.path[0]; sys.exit(main(sys.argv[1:]))"
@@ -56,12 +58,13 @@ class Sandbox(Closing):
         spec: Message,
         init: socket.socket,
         enforced: frozenset[str],
+        conditions: Conditions,
         on_close: Callable[[Sandbox], None],
     ) -> None:
         facts, fds = messages.receive(init)
         if "error" in facts:
             raise OSError(facts["error"])
-        self.plan, self.enforced = plan, enforced
+        self.plan, self.enforced, self.conditions = plan, enforced, conditions
         self.breach: str | None = None
         self.env: dict[str, str] = {}
         self._spec, self._init, self._on_close = spec, init, on_close
@@ -97,7 +100,7 @@ class Sandbox(Closing):
                     os.fchmod(file.fileno(), mode)
                     file.write(data)
         except OSError as error:
-            raise Fault.of(error, self._monitor.last_breach() or "sandbox_died") from None
+            raise self.fault(error, self._monitor.last_breach() or "sandbox_died") from None
         return self.path(f"{FILES}/{name}")
 
     def spawn(
@@ -125,7 +128,8 @@ class Sandbox(Closing):
             request |= {"guest": argv.module, "argv": list(argv.args)}
         with open(os.devnull, "r+b", 0) as null:
             padded = [*fds, *[None] * (3 - len(fds))]
-            return Process(self._request(request, [null.fileno() if fd is None else fd for fd in padded]))
+            sock = self._request(request, [null.fileno() if fd is None else fd for fd in padded])
+        return Process(sock, self.conditions)
 
     def run(
         self,
@@ -142,15 +146,22 @@ class Sandbox(Closing):
         `time_left` gives a second limit, which may move while the command runs.
         """
         pipes = Pipes(stdin, merge=merge, limit=self.plan.limits.output_mb << 20)
+        clock = self.conditions.clock
+        deadline = math.inf if timeout is None else clock() + timeout
         with pipes, self.spawn(argv, pipes.theirs, env, cwd) as process:
-            if stopped := pipes.pump(process, timeout, time_left):
+            if stopped := pipes.pump(process, lambda: min(deadline - clock(), time_left())):
                 process.kill()
+                self.conditions.timed_out |= stopped == "timeout"
             status = process.wait(_ANSWER_SECONDS)
             if status is None or process.lost:
                 self.stop("sandbox_died")
             stdout, stderr, held = pipes.finish()
             if held:
                 self._request({"do": "drain"}, held).close()
+        with self._lock:
+            self.check_host(stdout[-_COMPLAINT_BYTES:] + stderr[-_COMPLAINT_BYTES:])
+            if not self._stopped and self._monitor.has_killed():
+                stopped = "memory_limit"
         stopped = self.breach or stopped or ("output_limit" if pipes.overflowed else None)
         return Result(-signal.SIGKILL if status is None else status, stdout, stderr, stopped)
 
@@ -206,8 +217,8 @@ class Sandbox(Closing):
 
     def await_ports(self, wanted: Sequence[int]) -> None:
         """Give servers that were only just started a few seconds to listen: on these ports, or else on any."""
-        deadline = time.monotonic() + _SERVER_START
-        while time.monotonic() < deadline and not self.is_idle():
+        deadline = self.conditions.clock() + _SERVER_START
+        while self.conditions.clock() < deadline and not self.is_idle():
             if (ports := set(self.ports())) and ports.issuperset(wanted):
                 return
             time.sleep(0.02)
@@ -231,6 +242,7 @@ class Sandbox(Closing):
         with self._lock:
             if self._stopped:
                 return
+            self.check_host(writing=False)
             self._stopped = True
             self.breach = breach
             self.close_listeners()
@@ -257,15 +269,58 @@ class Sandbox(Closing):
                 connection.close()
             self._on_close(self)
 
-    def enforce_limits(self) -> None:
-        """The watchdog's round."""
+    def survive_memory_limit(self) -> None:
+        """From now on, that limit kills the largest processes, and the command under way reports "memory_limit"."""
         with self._lock:
+            if not self._stopped:
+                self._monitor.kill_singly()
+
+    def fault(self, error: OSError, reason: str) -> Fault:
+        """For an error in writing to the sandbox. It has this reason unless the host is to blame."""
+        self.check_host()
+        if self.conditions.host_fault and reason != "disk_limit":
+            return Fault("host_error", self.conditions.host_fault)
+        return Fault.of(error, reason)
+
+    def check_host(self, output: bytes = b"", writing: bool = True) -> None:
+        """Note in `conditions` what the host has done to this sandbox. `output` is what a command just printed.
+
+        A full disk matters only while something may be `writing`.
+        """
+        with self._lock:
+            if self._stopped or self.conditions.host_fault:
+                return
+            if self._was_killed():
+                self.conditions.host_fault = "a sandbox was killed from outside"
+            elif writing and self._monitor.scratch_is_full(output):
+                self.conditions.host_fault = scratch.FULL
+
+    def enforce_limits(self) -> bool:
+        """The watchdog's round. Returns whether anything is ready to run."""
+        with self._lock:
+            if self._stopped:
+                return False
+            runnable = False
             try:
-                breach = None if self._stopped else self._monitor.breach()
+                pids = self._monitor.pids()
+                runnable, used = self._monitor.activity(pids)
+                self.conditions.cpu_seconds += used
+                self.check_host(writing=bool(pids))
+                breach = self._monitor.breach(pids)
             except OSError as error:  # what cannot be measured does not run on
                 breach = "host_error" if is_ours(error) else "sandbox_died"
             if breach:
                 self.stop(breach)
+            return runnable
+
+    def _was_killed(self) -> bool:
+        """Nothing inside can kill pid 1, and an init that crashes says so first."""
+        if not self._spec["namespaces"]:
+            return False
+        try:
+            return not self._init.recv(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, ConnectionResetError)
 
     def _is_alone(self) -> bool:
         """Whether the init says, at once, that nothing else lives. It is asked after every earlier request."""

@@ -1,6 +1,7 @@
 """A run's folder for working files."""
 
 import contextlib
+import errno
 import os
 import tempfile
 from collections.abc import Iterable
@@ -10,6 +11,8 @@ from bench.core.errors import HostError
 from bench.sandbox.users import owner
 
 _REMEDY = "choose another folder with --scratch or TMPDIR"
+FULL = f"the scratch disk was full; free some space, or {_REMEDY}"
+NEARLY_FULL = 16 << 20  # bytes; a file system refuses writes before it has given out its last block
 
 
 def create(chosen: Path | None) -> Path:
@@ -32,6 +35,17 @@ def owned_folder(scratch: Path) -> str:
     path = tempfile.mkdtemp(prefix="box-", dir=scratch)
     os.chown(path, *owner())
     return path
+
+
+def is_full(scratch: Path) -> bool:
+    """Only a write shows a user's quota, and only the free space shows a disk whose last blocks are kept for root."""
+    try:
+        status = os.statvfs(scratch)
+        with tempfile.TemporaryFile(dir=scratch, buffering=0) as file:
+            file.write(bytes(4096))
+    except OSError as error:
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return status.f_bavail < min(status.f_blocks // 50, NEARLY_FULL // status.f_frsize)
 
 
 def links(scratch: Path, names: Iterable[str], target: str) -> str:

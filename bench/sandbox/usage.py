@@ -1,4 +1,4 @@
-"""How much memory and disk a sandbox uses, measured from outside while hostile code runs in it."""
+"""How much CPU time, memory and disk a sandbox uses, measured from outside while hostile code runs in it."""
 
 import contextlib
 import os
@@ -12,6 +12,7 @@ _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|SwapPss):\s+(\d+) kB", re.M)
 _UNNAMED = re.compile(rb" (?:/dev/zero \(deleted\)|\[anon_shmem:.*)\n(?:.*\n){0,8}?Pss:\s+(\d+) kB")
 _INODE_BYTES = 1024
 _DEEPEST = 200
+_TICKS = os.sysconf("SC_CLK_TCK")
 
 
 def read(folder: int, path: str) -> bytes:
@@ -21,6 +22,17 @@ def read(folder: int, path: str) -> bytes:
             return file.readall()
     except OSError:
         return b""
+
+
+def activity(proc: int, pids: Iterable[str]) -> tuple[bool, float]:
+    """Whether any thread is ready to run, and the CPU seconds of these processes and of the children they reaped."""
+    runnable, ticks = False, 0
+    for pid in pids:
+        if fields := _status(proc, pid):
+            ticks += sum(map(int, fields[11:15]))
+            threads = [fields] if fields[17] == b"1" else (_status(proc, path) for path in entries(proc, f"{pid}/task"))
+            runnable = runnable or any(thread[:1] == [b"R"] for thread in threads)
+    return runnable, ticks / _TICKS
 
 
 def process_bytes(proc: int, pids: Iterable[str], *, exact: bool) -> int:
@@ -90,6 +102,11 @@ def _subfolder_bytes(parent: int, name: str, depth: int) -> float:
         folder = os.open(pinned, os.O_RDONLY)
         stack.callback(os.close, folder)
         return folder_bytes(folder, depth)
+
+
+def _status(proc: int, task: str) -> list[bytes]:
+    """The fields of its `stat` that follow its name."""
+    return read(proc, f"{task}/stat").rpartition(b")")[2].split()
 
 
 def _sizes(proc: int, task: str, exact: bool) -> list[bytes]:

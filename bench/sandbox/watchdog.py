@@ -1,13 +1,15 @@
 """The limits that the kernel does not hold for us are polled, and a sandbox that is over one is stopped."""
 
+import contextlib
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from bench.core.errors import is_ours
-from bench.sandbox import cgroup, usage
+from bench.sandbox import cgroup, scratch, usage
 from bench.sandbox.launcher import leftovers
 from bench.sandbox.launcher.messages import Message
 
@@ -22,6 +24,10 @@ class ResourceMonitor:
         self._disk, self._memory = spec["limits"]["disk_mb"] << 20, spec["limits"]["memory_mb"] << 20
         self._written = 0.0
         self._next_walk = 0.0
+        self._cpu_seconds = 0.0
+        self._cgroup = Path(spec["cgroup"]) if spec["cgroup"] else None
+        self._kills_singly = False
+        self._kills = self._kills_reported = 0
 
     def pids(self) -> list[str]:
         """All but the init, by their names in the /proc that we hold."""
@@ -30,19 +36,49 @@ class ResourceMonitor:
         names = os.listdir(f"/proc/self/fd/{self._handles['proc']}")
         return [name for name in names if name.isdigit() and name != "1"]
 
-    def breach(self) -> str | None:
-        pids = self.pids()
+    def activity(self, pids: list[str]) -> tuple[bool, float]:
+        """Whether anything is ready to run, and the CPU seconds that were used since the last call."""
+        init = "1" if self._spec["namespaces"] else str(self._init)
+        runnable, total = usage.activity(self._handles["proc"], [init, *pids])
+        used = max(total - self._cpu_seconds, 0)
+        self._cpu_seconds += used
+        return runnable, used
+
+    def kill_singly(self) -> None:
+        """From now on, going over the memory limit costs the largest processes, and not the whole sandbox."""
+        if self._cgroup and not self._kills_singly:
+            cgroup.kill_singly(self._cgroup)
+        self._kills_singly = True
+
+    def has_killed(self) -> bool:
+        """Whether that has happened since the last call."""
+        kills = cgroup.kills(self._cgroup) if self._cgroup and self._kills_singly else self._kills
+        before, self._kills_reported = self._kills_reported, kills
+        return kills > before
+
+    def scratch_is_full(self, output: bytes = b"") -> bool:
+        """A program may clean up before we look. Its complaint counts if the disk really cannot hold its quota."""
+        if not self._spec["store"]:
+            return False
+        status = os.fstatvfs(self._handles["store"])
+        too_small = status.f_bavail * status.f_frsize < self._disk - self._written
+        return (too_small and b"No space left" in output) or scratch.is_full(Path(self._spec["store"]).parent)
+
+    def breach(self, pids: list[str]) -> str | None:
         if not self._spec["namespaces"] and len(pids) > self._spec["limits"]["processes"]:
             return "process_limit"
         if self._spec["store"] and self._measure_disk(pids) > self._disk:
             return "disk_limit"
-        return "memory_limit" if not self._spec["cgroup"] and self._over_memory(pids) else None
+        excess = 0 if self._cgroup else self._excess_memory(pids)
+        if excess > 0 and not (self._kills_singly and self._free_memory(pids, excess)):
+            return "memory_limit"
+        return None
 
     def last_breach(self) -> str | None:
         """Once all is dead: a limit that the kernel held, or that was passed since the last round."""
         store = self._handles["store"]
         try:
-            if self._spec["cgroup"] and cgroup.ran_out(Path(self._spec["cgroup"])):
+            if self._cgroup and cgroup.kills(self._cgroup) > self._kills_reported:
                 return "memory_limit"
             full = usage.folder_bytes(store) >= self._disk if self._spec["store"] else usage.is_full(store)
         except OSError as error:
@@ -57,14 +93,33 @@ class ResourceMonitor:
             self._next_walk = time.monotonic() + _rest(started)
         return self._written
 
-    def _over_memory(self, pids: list[str]) -> bool:
+    def _excess_memory(self, pids: list[str]) -> float:
         if not self._spec["store"]:
             room: float = self._memory - usage.tmpfs_bytes(self._handles["store"])
         else:
             room = self._memory - (self._written if self._spec["store_in_memory"] else 0)
         if "shm" in self._handles:
             room -= usage.segment_bytes(self._handles["shm"])
-        return all(usage.process_bytes(self._handles["proc"], pids, exact=exact) > room for exact in (False, True))
+        if usage.process_bytes(self._handles["proc"], pids, exact=False) <= room:
+            return 0
+        return usage.process_bytes(self._handles["proc"], pids, exact=True) - room
+
+    def _free_memory(self, pids: list[str], excess: float) -> bool:
+        """Kill the largest processes until the rest fit. False if files alone are over the limit."""
+        proc = self._handles["proc"]
+        sizes = {pid: usage.process_bytes(proc, [pid], exact=True) for pid in pids}
+        for pid in sorted(pids, key=sizes.__getitem__, reverse=True):
+            if excess <= 0:
+                break
+            self._kills += 1
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                process = os.open(pid, os.O_RDONLY, dir_fd=proc)
+                try:
+                    signal.pidfd_send_signal(process, signal.SIGKILL)
+                finally:
+                    os.close(process)
+            excess -= sizes[pid]
+        return self._excess_memory([]) <= 0
 
 
 def watch(one_round: Callable[[], None], until: threading.Event) -> threading.Thread:

@@ -12,6 +12,8 @@ from bench.core.verdict import Assurance, Verdict
 if TYPE_CHECKING:  # tasks can be listed on systems where the sandbox cannot be imported
     from bench.verify.submission import Submission
 
+CANNOT_RUN = (126, 127)  # how a shell ends if a program is not executable, or not found
+
 # An assurance is also the name of its verifier's module.
 _ASSURANCES: dict[type, Assurance] = {Split: "split", Shared: "shared", Script: "script", Judged: "judged"}
 

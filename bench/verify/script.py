@@ -11,6 +11,7 @@ from bench.core.text import clip
 from bench.core.tree import Folder
 from bench.core.verdict import Verdict
 from bench.sandbox.plan import Volume
+from bench.verify import CANNOT_RUN
 from bench.verify.filtering import REWARDS, filter_changes
 from bench.verify.parsers import REWARD_PARSER
 from bench.verify.submission import Submission
@@ -43,9 +44,10 @@ def _run(check: Script, workspace: Workspace, seconds: float) -> Verdict:
     if result.stopped:
         return Verdict.of("verify_timeout" if result.stopped == "timeout" else result.stopped, "script", output)
     if check.parser == "exit":
-        return Verdict.of("check_failed" if result.returncode else "passed", "script", output)
-    verdict: Verdict = import_module(REWARD_PARSER).read(workspace, output)
-    return verdict
+        verdict = Verdict.of("check_failed" if result.returncode else "passed", "script", output)
+    else:
+        verdict = import_module(REWARD_PARSER).read(workspace, output)
+    return replace(verdict, started=result.returncode not in CANNOT_RUN)
 
 
 def _copy_artifacts(artifacts: tuple[str, ...], submission: Submission, workspace: Workspace) -> None:

@@ -59,7 +59,8 @@ def judge(check: Shared, result: Result, report: Report) -> Verdict:
     verdict = Verdict.of(reason, "shared", detail, tests=len(report.tests), tests_passed=passed, tests_wrong=len(wrong))
     # A report earns partial credit only if it can be believed, and if it shows why the check failed.
     believed = wrong and report.tripwire is not False
-    return replace(verdict, partial=right / (right + len(wrong)) if believed else 0.0)
+    started = bool(report.tests or result.stopped or not (report.problem and result.returncode))
+    return replace(verdict, partial=right / (right + len(wrong)) if believed else 0.0, started=started)
 
 
 def _with_groups(tests: dict[str, Status], names: set[str]) -> dict[str, Status]:

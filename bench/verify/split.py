@@ -8,6 +8,7 @@ import contextlib
 import os
 import select
 import shlex
+import signal
 import socket
 import threading
 import time
@@ -21,6 +22,7 @@ from bench.core.tree import EMPTY
 from bench.core.verdict import Verdict
 from bench.guest import wire
 from bench.sandbox import Guest, Process, Sandbox, forks
+from bench.verify import CANNOT_RUN
 from bench.verify.submission import Submission
 
 T = TypeVar("T")
@@ -37,7 +39,8 @@ def verify(check: Split, submission: Submission) -> Verdict:
     except Fault as fault:
         reason, note = fault.reason, fault.detail + (f"\nIt happened in {session.running}." if session.running else "")
     detail = "\n".join(filter(None, (note, session.checker_log.text(), session.candidate_log.text())))
-    return replace(Verdict.of(reason, "split", detail, **session.facts), partial=session.fraction)
+    verdict = Verdict.of(reason, "split", detail, **session.facts)
+    return replace(verdict, partial=session.fraction, started=session.status not in CANNOT_RUN)
 
 
 class Refusal(Exception):
@@ -51,18 +54,20 @@ class Session:
 
     def __init__(self, submission: Submission) -> None:
         self.facts: dict[str, int] = {}
+        self.status: int | None = None  # the checker's
         self.reported: float | None = None
         self.running: str | None = None  # the test that has started and not ended
         self.checker_log = Log("the checker's output")
         self.candidate_log = Log("the candidate's output")
-        self._submission = submission
         self._seconds = submission.task.brief.limits.verify_seconds
         self._stack = contextlib.ExitStack()
         self._sandboxes: list[Sandbox] = []  # the checker's, and then the candidate's
         self._servers: dict[int, contextlib.ExitStack] = {}
         self._worker = self._stack.enter_context(contextlib.ExitStack())
         self._workers = 0
-        self._deadline = 0.0
+        self._conditions = submission.conditions or submission.workspaces.host.conditions()
+        self._submission = replace(submission, conditions=self._conditions)
+        self._clock, self._deadline = self._conditions.clock, 0.0
 
     @property
     def fraction(self) -> float:
@@ -77,18 +82,20 @@ class Session:
         """The verdict's reason."""
         with self._stack:
             sock, checker = self._start(check)
-            self._deadline = time.monotonic() + self._seconds
+            self._deadline = self._clock() + self._seconds
             try:
                 self._answer(sock, checker)
-                status = checker.wait(self._remaining())
+                while (status := checker.wait(self._remaining())) is None:
+                    pass  # the clock can run slower than the wait
             finally:
                 # A breach explains whatever else went wrong, and stands even if the checker took no notice.
                 for sandbox in self._sandboxes:
                     sandbox.stop()
                     if sandbox.breach:
                         raise Fault(sandbox.breach)
-            if status is None:
-                raise self._timeout()
+            if -status in (signal.SIGKILL, signal.SIGTERM) and "signals" in self._sandboxes[0].enforced:
+                raise Fault("host_error", "The checker was killed, which no candidate can do.")
+            self.status = status
             return "passed" if status == 0 else "check_failed"
 
     def run(self, argv: list[str], stdin: bytes, timeout: float, env: dict[str, str]) -> tuple[int, bytes, bytes, bool]:
@@ -109,12 +116,13 @@ class Session:
             with self.candidate_log.pipe() as output:
                 server = self._candidate.spawn(argv, (None, output, output), env, sockets="listen")
             stack.callback(_end, server)
-            deadline = time.monotonic() + timeout
+            deadline = self._clock() + timeout
             while port not in self._candidate.ports():
                 # Status 0 is no failure while anything runs: that is how a server puts itself in the background.
                 if (status := server.wait(0)) or (status == 0 and self._candidate.is_idle()):
                     raise Refusal(f"the server ended with status {status} before it listened on port {port}")
-                if time.monotonic() > deadline:
+                if self._clock() > deadline:
+                    self._conditions.timed_out = True
                     raise Refusal(f"nothing listened on port {port} within {timeout:g} s")
                 time.sleep(min(0.01, self._remaining()))
             stack.enter_context(self._sandboxes[0].forward(port, self._candidate))
@@ -149,6 +157,7 @@ class Session:
         lanes = {HIDDEN: task.hidden} | ({} if task.evaluation == EMPTY else {EVALUATION: task.evaluation})
         snapshot = workspaces.snapshot(task.brief, submission.changes, submission.blobs, cwd=HIDDEN, lanes=lanes)
         sandbox = stack.enter_context(snapshot).sandbox
+        submission.watch(sandbox)
         self._sandboxes.append(sandbox)
         stack.enter_context(submission.services(sandbox))
         env = {
@@ -198,18 +207,16 @@ class Session:
 
     def _enter_untimed(self, stack: contextlib.ExitStack, context: contextlib.AbstractContextManager[T]) -> T:
         """The harness's own waits do not come out of the checker's time."""
-        started = time.monotonic()
+        started = self._clock()
         entered = stack.enter_context(context)
-        self._deadline += time.monotonic() - started
+        self._deadline += self._clock() - started
         return entered
 
     def _remaining(self) -> float:
-        if (seconds := self._deadline - time.monotonic()) <= 0:
-            raise self._timeout()
+        if (seconds := self._deadline - self._clock()) <= 0:
+            self._conditions.timed_out = True
+            raise Fault("verify_timeout", f"The check was stopped after {self._seconds:g} s.")
         return seconds
-
-    def _timeout(self) -> Fault:
-        return Fault("verify_timeout", f"The check was stopped after {self._seconds:g} s.")
 
 
 def _reply(sock: socket.socket, problem: str, value: Any) -> None:

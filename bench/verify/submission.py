@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bench.core.candidate import Change, Work
 from bench.core.task import Environment, Task
-from bench.sandbox import Sandbox, Volume
+from bench.sandbox import Conditions, Sandbox, Volume
 from bench.workspace.blobs import Blobs
 from bench.workspace.factory import WorkspaceFactory
 from bench.workspace.workspace import Workspace
@@ -21,6 +21,7 @@ class Submission:
     workspaces: WorkspaceFactory
     ask_judge: Callable[[str], str] | None = None
     live: Sandbox | None = None  # the agent's own sandbox, where the task grades a server that it left running
+    conditions: Conditions | None = None  # of the check under way
 
     @property
     def answer(self) -> str:
@@ -38,10 +39,15 @@ class Submission:
         brief = replace(task.brief, environment=environment or task.brief.environment)
         own = [Volume(task.evaluation_at)] if task.evaluation_at else []
         with self.workspaces.open(brief, volumes=(*own, *volumes)) as workspace:
+            self.watch(workspace.sandbox)
             workspace.apply(self.changes if changes is None else changes, self.blobs)
             workspace.write_tree(task.evaluation, task.evaluation_at)
             with self.services(workspace.sandbox):
                 yield workspace
+
+    def watch(self, sandbox: Sandbox) -> None:
+        """Count a sandbox as part of the check under way."""
+        sandbox.conditions = self.conditions or sandbox.conditions
 
     @contextmanager
     def services(self, sandbox: Sandbox) -> Iterator[None]:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from bench.core.candidate import Change
-from bench.core.errors import Fault, HostError, InputError, is_ours
+from bench.core.errors import Fault, HostError, InputError
 from bench.core.task import HOST, WORKSPACE, Brief, Environment
 from bench.core.tree import EMPTY, Inline, Tree
 from bench.sandbox import Host, Mount, Plan, View, Volume, remove
@@ -135,9 +135,11 @@ class WorkspaceFactory:
             if not plan.layers and not plan.volumes[0].layers:
                 write_entries(workspace.sandbox.view(workdir).root, trees.walk(str(cached.path)), mtime=cached.mtime)
         except BaseException as error:
-            workspace.close()
-            if isinstance(error, OSError) and not is_ours(error):
-                raise Fault("task_error", f"cannot copy the workspace: {error.strerror}; see limits.disk_mb") from None
+            with workspace:
+                if isinstance(error, OSError):
+                    fault = workspace.sandbox.fault(error, "task_error")
+                    hint = "; see limits.disk_mb" if fault.reason == "task_error" else ""
+                    raise Fault(fault.reason, f"cannot copy the workspace: {fault.detail}{hint}") from None
             raise
         return workspace
 

@@ -44,7 +44,7 @@ class Workspace(Closing):
                 raise Fault("apply_failed", f"{change.path!r} is outside the workspace, and only that is writable")
             if path not in view.made and all(below(path, point) is None for point in points):
                 wanted[relative] = links.moved(change, self.workdir, self.sandbox.path(self.workdir))
-        with _applying():
+        with _applying(self.sandbox):
             try:
                 apply.apply(view.root, wanted, blobs)
             except InputError as error:
@@ -113,7 +113,7 @@ def write_tree(sandbox: Sandbox, tree: Tree, at: str) -> None:
     found = _locate(sandbox, _real(sandbox, at))
     if found is None:
         raise Fault("task_error", f"{at} is not writable in this sandbox")
-    with _applying():
+    with _applying(sandbox):
         nofollow.unlock(found[0], 0o700)
         apply.write_entries(found[0], entries, found[1])
 
@@ -134,10 +134,10 @@ def _locate(sandbox: Sandbox, path: str) -> tuple[int, str] | None:
 
 
 @contextmanager
-def _applying() -> Iterator[None]:
+def _applying(sandbox: Sandbox) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Fault.of(error, "apply_failed") from None
+        raise sandbox.fault(error, "apply_failed") from None
     except ValueError as error:  # a name or a target that no file system can hold
         raise Fault("apply_failed", str(error)) from None

@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import threading
+from unittest import mock
 
 from bench.agents import load_agents
 from bench.core.errors import InputError
@@ -42,6 +43,7 @@ class RelayedTest(AgentCase, LoopbackCase):
     def test_a_provider_that_hangs_after_a_reply_is_an_outage(self):
         done = threading.Event()
         self.addCleanup(done.set)
+        self.enterContext(mock.patch("bench.network.relay.DRAIN_IDLE_SECONDS", 0))
         twice = ASK.replace("reply = ", "for _ in range(2): reply = ")
         work = self.relayed(twice, "Hello", lambda request: done.wait(30) and "late", on=task(seconds=3))
         self.assertEqual(work.ending.reason, "provider_error")
@@ -68,7 +70,7 @@ class RelayedTest(AgentCase, LoopbackCase):
         self.assertEqual(
             [(each["agent"], each["outcome"]) for each in records], [("model", "passed"), ("model", "error")]
         )
-        self.assertEqual((done.returncode, records[0]["usage"]["cost_usd"], len(provider.checks)), (2, 0.0004, 1))
+        self.assertEqual((done.returncode, records[0]["usage"]["cost_usd"], len(provider.checks)), (2, 0.0004, 2))
         self.assertEqual(shared_files_holding(KEY, self.tmp / "out"), [])
         self.assertNotIn(KEY, done.stdout + done.stderr)
 

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from bench.network.transport import RetryPolicy
+from bench.network.retries import RetryPolicy
 
 KEY = "sk-the-real-key-0123456789"
 QUICK = RetryPolicy(retries=2, request_seconds=30, backoff=0.001)

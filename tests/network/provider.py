@@ -5,7 +5,7 @@
     provider.requests                                  # each has .path, .headers and .body
 
 A script is a list of turns, used up in order with the last one repeated, or one function from a request to a turn.
-A turn is a string (the model's text), Run, Call or Raw. The check before a run is answered without using a turn.
+A turn is a string (the model's text), Run, Call or Raw. The known-good request is answered without using a turn.
 """
 
 import json
@@ -64,6 +64,10 @@ def error(status, message, headers=None, **more):
     return Raw(status, {"error": {"message": message, **more}}, headers or {})
 
 
+def message(finish="stop", **fields):
+    return Raw(200, {"choices": [{"message": fields, "finish_reason": finish}]})
+
+
 def events(*values):
     """Server-sent events, as pieces for a Raw body."""
     for value in values:
@@ -77,6 +81,7 @@ def streamed(pieces):
 
 class Provider:
     def __init__(self, *script, key=None, scripted_check=False, tls=None):
+        self.down = None  # while this is a Raw, every request gets it, the check included
         self.requests, self.checks = [], []
         self._script, self._key, self._scripted_check = list(script), key, scripted_check
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -98,6 +103,8 @@ class Provider:
     def _answer(self, request):
         check = '"Say OK."' in request.text and not self._scripted_check
         (self.checks if check else self.requests).append(request)
+        if self.down:
+            return self.down
         given = request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix("Bearer ")
         if self._key and given != self._key:
             return error(401, f"Incorrect API key provided: {given}")

@@ -5,18 +5,15 @@ import time
 from dataclasses import replace
 
 from bench.core.errors import InputError
-from bench.network.client import Account, Client
+from bench.network.client import Client
 from bench.network.dialects import Tool, user
 from bench.network.endpoint import PATHS, Endpoint
 from bench.network.failures import Failure, classify
+from bench.network.retries import Account
 from tests.network.loopback import KEY, QUICK, NetworkCase
-from tests.network.provider import Call, Provider, Raw, error
+from tests.network.provider import Call, Provider, Raw, error, message
 
 TOOL = Tool("bash", "Run it.", {"type": "object"})
-
-
-def message(finish="stop", **fields):
-    return Raw(200, {"choices": [{"message": fields, "finish_reason": finish}]})
 
 
 class ClientCase(NetworkCase):
@@ -50,7 +47,7 @@ class RequestTest(ClientCase):
 
     def test_replies_as_servers_really_give_them(self):
         for turn, expected in [
-            (message(content=None), ("", False, False)),
+            (message(content=None, reasoning="hm"), ("", False, False)),
             (message(content=[{"type": "text", "text": "a"}]), ("a", False, False)),
             (message(content="<think>hm</think>\nb"), ("b", False, False)),
             (message("length", content="c"), ("c", True, False)),
@@ -120,7 +117,8 @@ class RetryTest(ClientCase):
         for fault, reason in [
             (error(429, "pay", type="insufficient_quota"), "provider_error"),
             (error(429, "pay", code="project_spend_limit_exceeded"), "provider_error"),
-            (error(400, "Your credit balance is too low"), "provider_error"),
+            (error(400, "'insufficient_quota' is not a role"), "request_refused"),
+            (error(404, "model_not_found"), "request_refused"),
             (error(429, "later", {"Retry-After": 3600}), "provider_error"),
             (error(500, "no", {"x-should-retry": "false"}), "provider_error"),
             (error(402, "no credit"), "provider_error"),

@@ -14,6 +14,22 @@ class MeterTest(unittest.TestCase):
         self.assertEqual(Tokens.read("messages", messages | {"cache_creation_input_tokens": 1}), Tokens(10, 2, 4, 1))
         self.assertIsNone(Tokens.read("chat", {"prompt_tokens": "10", "completion_tokens": -1}))
 
+    def test_reasoning_and_cache_writes_are_counted_as_each_provider_bills_them(self):
+        thought = {"completion_tokens_details": {"reasoning_tokens": 90}}
+        for api, usage, expected in [
+            ("chat", {"completion_tokens": 100, "total_tokens": 110, **thought}, Tokens(10, 100)),
+            ("chat", {"completion_tokens": 10, "total_tokens": 110}, Tokens(10, 100)),
+            ("chat", {"completion_tokens": 10, **thought}, Tokens(10, 100)),
+            ("chat", {"completion_tokens": 1, "prompt_cache_hit_tokens": 4}, Tokens(10, 1, 4)),
+            ("chat", {"completion_tokens": 1, "cache_creation_input_tokens": 6}, Tokens(10, 1, None, 6)),
+            (
+                "responses",
+                {"output_tokens": 1, "input_tokens_details": {"cache_write_tokens": 6}},
+                Tokens(10, 1, None, 6),
+            ),
+        ]:
+            self.assertEqual(Tokens.read(api, {"prompt_tokens": 10, "input_tokens": 10, **usage}), expected)
+
     def test_cost_follows_the_prices(self):
         meter = Meter(price=Price(2, 10, cached=0.5, cache_write=3))
         meter.settle(meter.admit(0), Tokens(1_000_000, 100_000, 400_000, 100_000), 0)

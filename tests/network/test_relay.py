@@ -2,13 +2,21 @@ import http.client
 import json
 import random
 import threading
+import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from unittest import mock
 
+from bench.core.candidate import Ending
 from bench.core.deadline import Deadline
+from bench.core.outages import Outages
 from bench.core.trace import Trace
+from bench.network.client import Client
 from bench.network.endpoint import Endpoint
 from bench.network.meter import Budget, Meter
-from bench.network.relay import Relay, Rules
+from bench.network.relay import Relay
+from bench.network.retries import Account
+from bench.network.screening import Rules
 from bench.network.streams import Stream
 from tests.network.loopback import KEY, QUICK, NetworkCase, OpenBox
 from tests.network.provider import Provider, Raw, error, events, streamed
@@ -19,16 +27,19 @@ SEARCH = {"tools": [{"type": "web_search"}]}
 
 
 class RelayTest(NetworkCase):
-    def start(self, *script, budget=None, enforced=("net_namespace",), **rules):
+    def start(self, *script, budget=None, enforced=("net_namespace",), policy=QUICK, headers=(), **rules):
         self.provider = self.enterContext(Provider(*script, key=KEY))
         self.trace, self.meter, self.sandbox = Trace(), Meter(budget), OpenBox(self, enforced)
-        self.deadline = Deadline()
-        self.relay = Relay(
-            Endpoint("m", self.provider.url, KEY, "chat"), Rules(**rules), self.meter, QUICK, self.trace, self.deadline
-        )
+        self.deadline, self.outages = Deadline(), Outages()
+        client = Client(Endpoint("m", self.provider.url, KEY, "chat", extra_headers=headers), policy)
+        self.relay = Relay(client, Rules(**rules), Account(self.meter, self.deadline, self.outages), self.trace)
         self.step = ExitStack()
         self.step.enter_context(self.relay.attached(self.sandbox))
         self.addCleanup(self.step.close)
+
+    def ending(self):
+        self.step.close()
+        return self.relay.explain(Ending())
 
     def send(self, path=CHAT, body=None, headers=None, method="POST"):
         address = self.sandbox.env["ANTHROPIC_BASE_URL"].removeprefix("http://")
@@ -101,9 +112,79 @@ class RelayTest(NetworkCase):
             self.assertEqual([self.send(RESPONSES).status for _ in range(3)], [status] * 3)
             self.assertEqual((self.relay.last_failure.reason, len(self.provider.requests)), ("request_refused", 3))
             self.assertEqual(self.send().status, 200)
-        self.start(Raw(404))
+            self.assertEqual(self.ending().reason, "finished")
+
+    def test_a_program_that_never_reaches_its_api_gets_a_set_up_error(self):
+        for path, said in [
+            (RESPONSES, "speaks the responses API"),
+            ("/v1beta/models/m:streamGenerateContent", "the relay has only /v1/chat/completions"),
+            ("/chat/completions", "sent POST /chat/completions"),
+        ]:
+            self.start(Raw(404))
+            self.send(path)
+            self.assertEqual(self.ending().reason, "unsupported_api")
+            self.assertIn(said, self.trace.errors[-1]["text"])
+        self.start("Hello")
+        self.send("/v1/files")
+        self.assertEqual(self.ending().reason, "request_refused")
+
+    def test_the_control_decides_whose_fault_a_refusal_is(self):
+        cap = error(400, "You have reached your specified API usage limits.")
+        self.start(error(400, "'insufficient_quota' is not a role"))
         self.send()
-        self.assertEqual(self.relay.last_failure.reason, "provider_error")
+        self.assertEqual((self.ending().reason, self.outages.stopped), ("request_refused", None))
+        self.start("Hello")
+        self.provider.down = cap
+        self.send()
+        self.assertEqual((self.ending().reason, self.ending().outage), ("provider_error", True))
+        self.assertIn("usage limits", self.outages.stopped)
+
+    def test_an_aborted_reply_is_retried_and_an_aborted_stream_is_an_outage(self):
+        aborted = {"choices": [{"message": {}, "finish_reason": "abort"}]}
+        self.start(Raw(200, aborted | {"usage": {"prompt_tokens": 1, "completion_tokens": 2}}), "Hello")
+        self.assertIn(b"Hello", self.send().read())
+        self.assertEqual(self.meter.usage.output_tokens, 12)
+        self.start(streamed(events(PIECE, aborted, "[DONE]")))
+        self.send(body={"stream": True}).read()
+        self.assertEqual((self.ending().reason, self.ending().outage), ("provider_error", False))
+
+    def test_the_time_limit_of_a_stream_is_for_each_event(self):
+        def slowly(*pauses):
+            for pause in pauses:
+                yield from events(PIECE)
+                time.sleep(pause)
+            yield from events("[DONE]")
+
+        self.start(streamed(slowly(*[0.05] * 9)), streamed(slowly(2)), policy=replace(QUICK, request_seconds=0.3))
+        self.assertIn(b"[DONE]", self.send(body={"stream": True}).read())
+        self.assertRaises(http.client.IncompleteRead, self.send(body={"stream": True}).read)
+        self.assertIn("nothing more of the stream", self.relay.last_failure.detail)
+
+    def test_a_stream_that_the_agent_hangs_up_on_is_counted_before_its_next_request_and_after_its_end(self):
+        def costly(_):
+            def pieces():
+                for _ in range(5):
+                    yield from events(PIECE)
+                    time.sleep(0.02)
+                yield from events({"usage": {"prompt_tokens": 1, "completion_tokens": 500}}, "[DONE]")
+
+            return streamed(pieces())
+
+        def hang_up():
+            with self.send(body={"stream": True}) as reply:
+                return reply.status
+
+        self.start(costly, budget=Budget(tokens=200))
+        self.assertEqual([hang_up(), hang_up()], [200, 403])
+        self.start(lambda _: time.sleep(0.01) or costly(_))
+        with mock.patch("threading.Thread.join"):  # which would give so short a stream its time anyway
+            hang_up()
+            self.assertEqual(self.ending().usage.output_tokens, 500)
+
+    def test_a_gateways_headers_go_out_and_never_come_back(self):
+        self.start(lambda request: error(400, request.headers["x-team"]), headers=(("x-team", "Bearer team-secret"),))
+        self.assertEqual(json.load(self.send(headers={"X-Team": "mine"}))["error"]["message"], "[key]")
+        self.assertNotIn("team-secret", repr((self.trace, self.sandbox.env)))
 
     def test_a_key_that_the_provider_quotes_does_not_get_in(self):
         self.start(
@@ -178,7 +259,8 @@ class RelayTest(NetworkCase):
         self.start(streamed(pieces()))
         reply = self.send(body={"stream": True})
         reply.readline()
-        self.step.close()
+        with mock.patch("bench.network.relay.DRAIN_IDLE_SECONDS", 0):
+            self.step.close()
         self.assertRaises((http.client.IncompleteRead, ConnectionError), reply.read)
         self.assertIsNone(self.relay.last_failure)
         self.assertRaises(ConnectionRefusedError, self.send)

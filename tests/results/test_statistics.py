@@ -18,7 +18,7 @@ def records(clusters, agent="a"):
 
 
 def of_agent(records):
-    return statistics.summarise(records, ["a"], len(records))["agents"]["a"]
+    return statistics.summarise(records, records, ["a"], len(records))["agents"]["a"]
 
 
 def rounded(values, places):

@@ -18,7 +18,7 @@ class RegradeTest(RunCase):
         before = shared_bytes(self.out)
         write(self.source, {"t2/hidden/check.py": "raise SystemExit(1)"})
         with mock.patch("bench.trial.Trial.produce", side_effect=AssertionError("an agent ran")):
-            status, printed = command("regrade", self.out, "--out", self.tmp / "again")
+            status, printed = command("regrade", self.out, "--out", self.tmp / "again", "--no-calibration")
         self.assertEqual(status, 1)
         self.assertRegex(printed, r"1 outcome changed.*\n.*\nt2 +command +1 +passed +failed")
         parent, again = Run.open(self.out), Run.open(self.tmp / "again")

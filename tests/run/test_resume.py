@@ -88,7 +88,8 @@ class CrashTest(RunCase):
         self.assertGreater(len(list(self.tmp.glob("out*/seal.json"))), 1, "the kills came before any work")
         for folder in self.tmp.glob("out*"):
             finished = self.execute(SOLVE, out=folder, resume=True, repeat=3)
-            self.assertCountEqual([each.key for each in finished.records("journal.jsonl")], finished.planned)
+            recorded = [each.key for each in finished.records("journal.jsonl") if each.reason != "interrupted"]
+            self.assertCountEqual(recorded, finished.planned)
             self.assertEqual((finished.summary["passed"], integrity.check(folder)), (6, []))
 
     @needs("unshare", "mount")
@@ -135,7 +136,7 @@ class RetryTest(RunCase):
 
     def test_where_the_candidate_was_captured_only_grading_is_retried(self):
         agent = Counted()
-        with mock.patch("bench.trial.verify", return_value=Verdict.of("judge_error", "judged", "no verdict")):
+        with mock.patch("bench.verify.graders.verify", return_value=Verdict.of("judge_error", "judged", "no verdict")):
             self.assertEqual(self.execute(agent.spec).summary["errors"], 2)
         finished = self.execute(agent.spec, resume=True)
         self.assertEqual((len(agent.starts), finished.summary["passed"], integrity.check(self.out)), (2, 2, []))
@@ -145,7 +146,7 @@ class RetryTest(RunCase):
         self.assertEqual(self.execute(SOLVE, resume=True).summary["passed"], 2)
 
     def test_the_folder_alone_is_enough_to_resume_from_anywhere(self):
-        with mock.patch("bench.trial.verify", side_effect=OSError("flaky")), contextlib.chdir(self.tmp):
+        with mock.patch("bench.verify.graders.verify", side_effect=OSError("flaky")), contextlib.chdir(self.tmp):
             status, printed = command("run", "tasks", "--command", SOLVE, "--out", "out")
         self.assertEqual(status, 2)
         self.assertIn("run --resume --out out", printed)

@@ -49,7 +49,7 @@ class ShardTest(RunCase):
         self.assertFalse(self.out.exists())
 
     def test_a_merge_catches_up_with_a_shard_that_was_resumed(self):
-        with mock.patch("bench.trial.verify", side_effect=OSError("flaky")):
+        with mock.patch("bench.verify.graders.verify", side_effect=OSError("flaky")):
             first = self.shard(1)
         shards = [first, self.shard(2)]
         self.assertEqual(merge(shards, self.out).summary["errors"], 1)

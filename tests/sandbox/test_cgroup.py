@@ -29,5 +29,5 @@ class DelegationTest(TempCase):
 
     def test_only_a_kill_counts_as_running_out(self):
         events = "low 0\nhigh 0\nmax 9\noom 1\noom_kill {}\noom_group_kill 0\n"
-        ran_out = [cgroup.ran_out(write(self.tmp, {"memory.events": events.format(kills)})) for kills in (0, 1, 10)]
-        self.assertEqual(ran_out, [False, True, True])
+        counted = [cgroup.kills(write(self.tmp, {"memory.events": events.format(kills)})) for kills in (0, 1, 10)]
+        self.assertEqual(counted, [0, 1, 10])

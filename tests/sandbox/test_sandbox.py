@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import sys
 import threading
@@ -121,10 +122,17 @@ class IsolationTest(BoxCase):
         self.assertEqual(command_line.returncode, 0)
         self.assertNotIn(bytes(self.host.scratch), command_line.stdout)
 
-    def test_bringing_the_init_down_is_the_candidates_fault(self):
-        sandbox = self.open()
-        sandbox.run(["python3", "-c", "import resource; resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))"])
-        self.assertEqual((sandbox.run(["true"]).stopped, sandbox.breach), ("sandbox_died", "sandbox_died"))
+    def test_nothing_inside_can_have_the_kernel_kill_the_init(self):
+        result = self.open().run(["python3", "-c", "import resource as r; r.prlimit(1, r.RLIMIT_CPU, (1, 1))"])
+        self.assertIn(b"PermissionError", result.stderr)
+
+    def test_an_init_that_crashes_is_the_candidates_fault_and_one_that_is_killed_is_the_hosts(self):
+        crashed, killed = self.open(), self.open()
+        crashed._request({"do": "spawn"}).close()
+        signal.pidfd_send_signal(killed._handles["pidfd"], signal.SIGKILL)
+        for sandbox in (crashed, killed):
+            self.assertTrue(eventually(lambda sandbox=sandbox: sandbox.run(["true"]).stopped == "sandbox_died"))
+        self.assertEqual([bool(each.conditions.host_fault) for each in (crashed, killed)], [False, True])
 
     def test_only_volumes_are_writable(self):
         sandbox = self.open(mounts=(Mount(str(self.tmp), "/mounted"),), volumes=(Volume("/frozen", frozen=True),))

@@ -17,6 +17,7 @@ LARGEST_DIFFED = 300_000  # bytes
 def details(run: Run, record: Record, budget: int, private: bool) -> dict[str, Any]:
     most = budget // ENTRY
     shown: dict[str, Any] = {name: getattr(record, name) for name in SHOWN}
+    shown["calibration"] = record.calibration
     shown["usage"] = {name: amount for name, amount in record.usage.items() if amount is not None}
     shown |= {name: getattr(record, name)[:most] for name in ("changes", "denials", "violations")}
     withheld = record.candidate is not None and is_private(record.candidate)

@@ -57,6 +57,8 @@ function showHeader() {
     ["failed", summary.violations && `${count(summary.violations, "violation")}: the harness saw a control fail.`],
     ["error", summary.total < summary.planned && `Unfinished: ${number(summary.total)} of ${count(summary.planned, "trial")} have a record.`],
     ["error", summary.errors && `${count(summary.errors, "trial")} ended in an error, which counts as not passed.`],
+    ["error", summary.reference_failed?.length && `The reference fails here too on ${count(summary.reference_failed.length, "task")}, so a failure there says nothing of the agent: ${summary.reference_failed.join(", ")}`],
+    ["", summary.retried && `Retried: ${number(summary.retried)}. Only a trial's last try is in the score, and every try is in the cost.`],
     ["error", run.isolation === "process" && "Process isolation is no security boundary: an agent could have read the hidden tests."],
     ["", run.labels.join() === "reference" && "The reference applies each task's own solution. This tests the tasks and the harness, not a model."],
     ["", run.shard && `This is only shard ${run.shard.number} of ${run.shard.of}.`],
@@ -78,8 +80,10 @@ function showScores() {
     const [low, high] = agent.interval;
     const k = Math.max(...Object.keys(agent["pass@k"]));
     const partly = agent.graded_score !== null && agent.errors + agent.ungraded > 0;
+    const sound = summary.reference_failed?.length ? agent.score_without_reference_failed : null;
     const lines = [
-      joined(`${number(agent.passed)} of ${number(agent.total)} passed`, partly && `${percent(agent.graded_score)} of those graded`, spent(agent.usage)),
+      joined(`${number(agent.passed)} of ${number(agent.total)} passed`, partly && `${percent(agent.graded_score)} of those graded`, spent(agent.usage, agent.known_cost_usd)),
+      joined(sound != null && `${percent(sound)} without the tasks whose reference fails`, agent.retried && `${number(agent.retried)} retried`),
       k > 1 && joined(`pass@${k} ${percent(agent["pass@k"][k])}`, `pass^${k} ${percent(agent["pass^k"][k])}`),
     ];
     return text("div.score",
@@ -96,9 +100,10 @@ function showScores() {
       assurance && ` Assurance: ${assurance}.`));
 }
 
-function spent(usage) {
+function spent(usage, known) {
   const tokens = (usage.input_tokens ?? 0) + (usage.output_tokens ?? 0);
-  return joined(tokens && count(tokens, "token"), usage.cost_usd != null && `$${usage.cost_usd.toFixed(usage.cost_usd < 1 ? 4 : 2)}`);
+  const dollars = (cost) => `$${cost.toFixed(cost < 1 ? 4 : 2)}`;
+  return joined(tokens && count(tokens, "token"), usage.cost_usd != null ? dollars(usage.cost_usd) : known && `over ${dollars(known)}`);
 }
 
 function showAudit({ columns, rows, findings }) {
@@ -193,6 +198,7 @@ function showTrial(trial) {
       ["Time", `${data.seconds.toFixed(1)} s`],
       ["Agent", data.ending && joined(words(data.ending), data.exit_status != null && `exit status ${data.exit_status}`)],
       ["Usage", joined(data.usage.requests && count(data.usage.requests, "request"), spent(data.usage))],
+      ["Reference", data.calibration && words(data.calibration).replace("reference ", "")],
       ["Checks", joined(...data.checks.map((check) => words(check.reason)), listed(data.facts))],
       ["Trace", text("code", data.trace)],
     ]),

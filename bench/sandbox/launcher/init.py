@@ -62,6 +62,8 @@ def serve(harness: socket.socket, spec: Message) -> NoReturn:
     try:
         _Init(harness).loop()
     finally:
+        with contextlib.suppress(OSError):
+            harness.send(b"!")  # an init that ends without this was killed
         if not spec["namespaces"]:
             leftovers.kill_descendants()
         os._exit(0)

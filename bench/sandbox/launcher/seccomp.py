@@ -54,6 +54,7 @@ def rules(*, counted: bool, imitate_root: bool) -> list[Rule]:
     families = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
     return [
         ("ioctl", _choose(1, _PUSH_TO_TERMINAL, _fail(errno.EPERM), _ALLOW)),
+        ("prlimit64", _choose(0, (1,), _fail(errno.EPERM), _ALLOW)),  # a CPU limit would kill the init, as a host can
         refuse_bits("clone", 0, sum(linux.NAMESPACES.values())),
         allow_only("socket", 0, families, errno.EAFNOSUPPORT),
         *answer("clone3", errno.ENOSYS),  # its flags are out of a filter's sight; libc falls back to clone
