@@ -230,16 +230,14 @@ class Trial(Closing):
         self._fault = None
         self._unwritten: list[Tree] = []
         self._relay: Relay | None = None
-        self._expired = False
+        self._expired, self._oom_kills = False, 0
 
     def open(self) -> Workspace:
         """Start the step: its sandbox, its time and its network."""
         permissions = self._permissions
         workspace = self._workspace = self._workspaces.open(self.task.brief, permissions.mounts, lanes=self._mounts)
         sandbox = workspace.sandbox
-        sandbox.check_host()
-        if sandbox.conditions.host_fault:  # before an agent is paid for work that cannot count
-            raise Fault("host_error", sandbox.conditions.host_fault)
+        sandbox.require_host()  # before an agent is paid for work that cannot count
         if self.steps and (self.finished or not self.step.fresh):
             workspace.apply(self.steps[-1].changes, self.blobs)
         max_extension = MAX_RELAY_WAIT if permissions.relay else math.inf

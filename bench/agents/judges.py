@@ -44,7 +44,7 @@ def judge(options: JudgeOptions) -> Judge:
 
 
 def _model_options(options: JudgeOptions) -> ModelOptions:
-    names = ("model", "base_url", "key_env", "price", "prices", "header")
+    names = ("model", "base_url", "key_env", "price", "prices", "header", "retries")
     return ModelOptions(**{name: getattr(options, name) for name in names})
 
 

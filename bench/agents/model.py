@@ -40,7 +40,7 @@ UNPARSED = "Your tool call arrived as plain text, and nothing was run. {how}"
 _OPENING = re.compile(r"^ {0,3}(`{3,})(?:bash|sh|shell)[ \t]*\r?\n", re.MULTILINE)
 # How chat templates spell a call of a tool. A server without the right parser passes that on as text.
 _RAW_CALL = re.compile(
-    r"""(?<!`)(<[|｜]?(\w+:)?(tool[_▁]call|function[_=>]|python_tag|invoke )|\[TOOL_CALLS]|to=functions\.)"""
+    r"""(?<!`)(<[|｜]?(\w+:)?(tool[_▁]call|function(=|>|_calls?>)|python_tag|invoke )|\[TOOL_CALLS]|to=functions\.)"""
     r"""|\A\s*(```\w*\s*)?\[?\s*(\{\s*"(name|tool|function)": ?"bash"|bash\(command=)"""
 )
 

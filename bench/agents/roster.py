@@ -101,11 +101,8 @@ def _check_model_is_used(entries: Sequence[dict[str, Any]], model: ModelOptions)
     if model.model is not None and set(presets) <= {"reference", "noop", "replay"}:
         raise InputError("--model", "none of these agents uses a model; add --agent model, or leave it out")
     named_somewhere = any(entry["model"].model for entry in entries)
-    if (
-        replace(model, prices=None) != NO_MODEL
-        and not named_somewhere
-        and set(presets).isdisjoint(("model", *PROGRAMS))
-    ):
+    for_agents = replace(model, prices=None, retries=None)  # those two serve a judge too
+    if for_agents != NO_MODEL and not named_somewhere and set(presets).isdisjoint(("model", *PROGRAMS)):
         raise InputError("--model", "is missing, though other flags are about a model; give its name")
 
 

@@ -14,12 +14,12 @@ class Deadline:
     ) -> None:
         self.seconds, self.max_extension = seconds, max_extension
         self.waited = 0.0
-        self._clock, self._started = clock, clock()
+        self.clock, self._started = clock, clock()
         self._waited_until = 0.0
         self._lock = threading.Lock()
 
     def left(self) -> float:
-        return self._started + self.seconds + min(self.waited, self.max_extension) - self._clock()
+        return self._started + self.seconds + min(self.waited, self.max_extension) - self.clock()
 
     def extend(self, start: float, end: float) -> None:
         """Note a wait. Waits that overlap count once."""

@@ -60,6 +60,7 @@ HOSTS = Option("allow-host", str, "HOST[:PORT]", "a name, *.SUFFIX or an address
 HEADER = Option("header", str, "NAME[=VALUE]", "an HTTP header for a gateway; its value is not recorded", ())
 PRICE = Option("price", str, "IN,OUT[,CACHED]", "US dollars for a million tokens")
 PRICES = Option("prices", Path, "FILE", "a TOML file of prices, by model")
+RETRIES = Option("retries", int, "N", "for a failed request (default: wait up to 15 minutes)", least=0)
 PRIVATE_HOSTS = Option("allow-private-host", str, "HOST[:PORT]", "a name that may lead to a private address", ())
 TIMEOUT = Option("timeout", float, "SECONDS", "the agent's time, for each task", below=MAX_SECONDS, optional_limit=True)
 
@@ -107,7 +108,7 @@ class ModelOptions(Options):
     max_cost: float | None = option("max-cost", float, "USD", "cost for each step of a task; needs a price")
     price: str | None = PRICE.field()
     prices: str | Path | None = PRICES.field()
-    retries: int | None = option("retries", int, "N", "for a failed request (default: wait up to 15 minutes)", least=0)
+    retries: int | None = RETRIES.field()
     request_seconds: float = option(
         "request-seconds", float, "SECONDS", "for a reply, or a gap in one (default: 600)", 600
     )
@@ -154,6 +155,7 @@ class JudgeOptions(Options):
     header: Sequence[str] = replace(HEADER, flag="judge-header").field()
     price: str | None = replace(PRICE, flag="judge-price").field()
     prices: str | Path | None = PRICES.field()
+    retries: int | None = RETRIES.field()
 
 
 @dataclass(frozen=True)

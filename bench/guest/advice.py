@@ -3,24 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
 
 from .harness import harness
 
 
-def refuse_missing_module(error: BaseException | None) -> None:
-    """End the check as broken if an `import` of its own failed, and no candidate could have supplied the module."""
-    if type(error) is not ModuleNotFoundError or about(error):
-        return
-    from opcode import opname
-
-    place = error.__traceback__
-    while place and place.tb_next:
-        place = place.tb_next
-    imports = place and opname[place.tb_frame.f_code.co_code[place.tb_lasti]] == "IMPORT_NAME"
-    searched = [os.path.realpath(folder) for folder in sys.path]
-    if imports and not any(folder.startswith(os.environ["BENCH_CANDIDATE"]) for folder in searched):
-        harness().fail("task_error", f"The checker cannot start: {error}")
+def note_missing_module(error: BaseException | None) -> None:
+    """The check may be unable to start on this machine. The task's reference can show whether that is so."""
+    if isinstance(error, ModuleNotFoundError):
+        harness().ask("never_started")
 
 
 def about(error: BaseException) -> str:

@@ -76,6 +76,6 @@ def _run(path: str, source: bytes) -> int:
         error = error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
         sys.__excepthook__(type(error), error, error.__traceback__)
         sys.stderr.write(advice.about(error))
-        advice.refuse_missing_module(error)
+        advice.note_missing_module(error)
         return 1
     return 0

@@ -108,7 +108,7 @@ def _run_unittest(files: Sequence[Path], tally: TestCounts) -> None:
         except unittest.SkipTest:
             continue
         except BaseException as error:
-            advice.refuse_missing_module(error)
+            advice.note_missing_module(error)
             tally.broken(f"importing {file.name}", traceback.format_exc() + advice.about(error))
     tests = list(_each(suite))
     tally.collected(len(tests))

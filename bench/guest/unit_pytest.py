@@ -39,7 +39,7 @@ class _Plugin:
 
     def pytest_exception_interact(self, call: Any) -> None:
         if call.when == "collect":
-            advice.refuse_missing_module(call.excinfo.value.__cause__)
+            advice.note_missing_module(call.excinfo.value.__cause__)
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:

@@ -3,13 +3,13 @@
 import json
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from bench.core.errors import InputError
 from bench.network.dialects import DIALECTS, Dialect, Json, Reply, Tool, user
 from bench.network.endpoint import PATHS, Endpoint
-from bench.network.failures import Failure, dig, outage
+from bench.network.failures import Failure, dig, empty
 from bench.network.meter import Tokens
 from bench.network.retries import LONGEST_PAUSE, RETRIES, Account, Retries, RetryPolicy
 from bench.network.serving import ConnectionGroup
@@ -38,6 +38,7 @@ class Client:
         self.endpoint, self.retry_policy = endpoint, retry_policy or RetryPolicy()
         self.api = endpoint.apis[0]
         self.has_tools = True
+        self._checked_tools: Sequence[Tool] = ()
         self._reply_tokens, self._parameters = reply_tokens, dict(parameters or {})
         self._renamed_cap, self._caching = False, caching
 
@@ -72,9 +73,9 @@ class Client:
             raise Failure("context_overflow", "the reply reached the end of the model's context")
         return reply
 
-    def control(self, tools: Sequence[Tool] = ()) -> Failure | None:
+    def control(self) -> Failure | None:
         """Send a tiny request that no agent had a hand in. Returns what went wrong with it, if anything did."""
-        body = self._body("", [user(KNOWN_GOOD)], tools)
+        body = self._body("", [user(KNOWN_GOOD)], self._checked_tools)
         seconds = min(self.retry_policy.request_seconds, CHECK_SECONDS)
         try:
             self.dialect.reply(self._post(body, CHECK_TOKENS + thinking_budget(body), seconds)[1], 0)
@@ -97,9 +98,9 @@ class Client:
         raise InputError(self.endpoint.base_url, f"{telling.detail.rstrip('.')}; {self._remedy(telling)}")
 
     def _probe(self, tools: Sequence[Tool]) -> Failure | None:
-        policy = self.retry_policy
+        policy, self._checked_tools = self.retry_policy, tools
         for tries in range(1 + (RETRIES if policy.retries is None else policy.retries), 0, -1):
-            failure = self.control(tools)
+            failure = self.control()
             # With no status, the URL is most likely mistyped, and that is reported at once.
             if not failure or not failure.retry or not failure.status or (failure.wait or 0) > LONGEST_PAUSE:
                 break
@@ -142,12 +143,10 @@ class Client:
         deadline = account.deadline
         seconds = max(min(deadline.left(), self.retry_policy.request_seconds), 0.001)
         try:
-            data, value = self._post(body, self._reply_tokens, seconds)
+            data, value = self._post(body, self._reply_tokens, seconds, deadline.clock)
             reply = self.dialect.reply(value, serial)
             if reply.empty:
-                empty = outage("the reply is empty")
-                empty.body = data
-                raise empty
+                raise empty(data)
         except Failure as failure:
             account.meter.waste(Tokens.read(self.api, failure.billed))
             if failure.late and seconds < self.retry_policy.request_seconds:  # it was the agent's time that ran out
@@ -157,16 +156,18 @@ class Client:
             raise
         return data, value, reply
 
-    def _post(self, body: Json, cap: int | None, seconds: float) -> tuple[bytes, Json]:
+    def _post(
+        self, body: Json, cap: int | None, seconds: float, clock: Callable[[], float] = time.monotonic
+    ) -> tuple[bytes, Json]:
         field = "max_completion_tokens" if self._renamed_cap and self.api == "chat" else self.dialect.cap
         capped = json.dumps(body | ({field: cap} if cap else {})).encode()
         try:
-            with post(self.endpoint, PATHS[self.api], capped, seconds, ConnectionGroup()) as response:
+            with post(self.endpoint, PATHS[self.api], capped, seconds, ConnectionGroup(), clock=clock) as response:
                 return response.json()
         except Failure as failure:
             if cap and field == "max_tokens" and self.api == "chat" and "max_completion_tokens" in failure.detail:
                 self._renamed_cap = True  # this way round a mismatch is loud: other servers ignore the new name
-                return self._post(body, cap, seconds)
+                return self._post(body, cap, seconds, clock)
             raise
 
 

@@ -13,7 +13,7 @@ Json = dict[str, Any]
 
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
 _TAGS = r"(?:\w+:)?(?:think|thinking|thought)"
-_OPENING = re.compile(rf"\s*(<{_TAGS}>|\[THINK]|◁think▷|<\|channel\|>analysis)")
+_OPENING = re.compile(rf"<{_TAGS}>|\[THINK]|◁think▷|<\|channel\|>analysis")
 _CLOSING = re.compile(rf"</{_TAGS}>|\[/THINK]|◁/think▷|<\|channel\|>final<\|message\|>")
 
 
@@ -185,11 +185,13 @@ def without_thinking(text: str) -> str:
     start = 0
     for closing in islice(_CLOSING.finditer(text), 100):
         in_block = text.count("```", start, closing.start()) % 2 and text.count("```", closing.end()) % 2
-        if _OPENING.match(text, start) or not (in_block or text.endswith("`", 0, closing.start())):
+        if _OPENING.match(text[start:].lstrip()) or not (in_block or text.endswith("`", 0, closing.start())):
             start = closing.end()
-    if _OPENING.match(text, start):
-        return ""
-    return text[start:].lstrip() if start else text
+    said = text[start:].lstrip() if start else text
+    for opening in islice(_OPENING.finditer(said), 100):
+        if not said.count("```", 0, opening.start()) % 2 and not said.endswith("`", 0, opening.start()):
+            return ""  # it ends in thinking, so it is no answer yet
+    return said
 
 
 def _objects(value: Any) -> list[Json]:

@@ -83,9 +83,9 @@ class Endpoint:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        """With a header's last word too, which is the token in "Bearer TOKEN"."""
-        values = [value for _, value in self.extra_headers]
-        return (self.key, *values, *(value.split()[-1] for value in values))
+        """The key, and each header's last word, as in "Bearer TOKEN". Hiding a plain word would garble replies."""
+        words = [value.split()[-1] for _, value in self.extra_headers]
+        return (self.key, *(word for word in words if not re.fullmatch("[A-Za-z][a-z]{0,15}", word)))
 
     def headers(self, path: str) -> dict[str, str]:
         anthropic = path.startswith(PATHS["messages"])

@@ -92,6 +92,20 @@ def error_in(value: Any) -> Any:
     return dig(value, "error") or dig(value, "choices", 0, "error") or dig(value, "response", "error") or aborted
 
 
+def is_empty(value: Any) -> bool:
+    """Whether a whole reply, in any API, holds nothing at all and gives no reason for that."""
+    message = dig(value, "choices", 0, "message")
+    blank = isinstance(message, dict) and not any(part for name, part in message.items() if name != "role")
+    nothing = blank or [] in (dig(value, "output"), dig(value, "content"))
+    return nothing and finish_reason(value) not in (CONTEXT_FULL, *CUT_OFF, *FILTERED)
+
+
+def empty(body: bytes) -> Failure:
+    failure = outage("the reply is empty")
+    failure.body = body
+    return failure
+
+
 def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
     """What this reply means, if the provider is otherwise up. `headers` has its names in lower case."""
     value, text = parse(body), body[:100_000].decode(errors="replace")

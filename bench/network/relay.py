@@ -48,6 +48,8 @@ _ROUTES = {f"/v1{path}": (api, path) for api, path in PATHS.items()} | {
 }
 _HEADERS_OUT = ("user-agent", "anthropic-version", "anthropic-beta", "x-openai-internal-codex-responses-lite")
 _HAS = "the relay has only " + ", ".join(f"/v1{path}" for path in PATHS.values())
+# On this, Anthropic's SDK stops asking the provider to keep its conversation, and sends all of it.
+_NO_THREADS: Json = {"details": {"error_code": "thread_unsupported_request"}}
 _NO_SUCH_API = (404, 405, 501)
 _OTHER_APIS = re.compile(
     r"(?i)(completions?|/responses|/messages|generateContent|/api/(chat|generate)|/converse|/invoke)"
@@ -157,7 +159,9 @@ class Relay:
                 target, problem = refusal.args if isinstance(refusal, Refusal) else ("the request", str(refusal))
                 self._trace.deny("relay", target, problem)
                 self._ended(Fault("request_refused", f"{target}: {problem}"))
-                refuse(client, api, f"bench: refused {target}: {problem}")
+                refuse(
+                    client, api, f"bench: refused {target}: {problem}", **(_NO_THREADS if target == "thread" else {})
+                )
 
     def _knows_dummy(self, request: Request) -> bool:
         keys = (request.header("authorization").removeprefix("Bearer "), request.header("x-api-key"))
@@ -192,13 +196,14 @@ class Relay:
             self._ended(spent)
             return refuse(client, api, f"bench: {spent.detail}")
         headers = {name: value for name in _HEADERS_OUT if (value := request.header(name))}
-        reply, seconds = RelayedReply(client), self._provider.retry_policy.request_seconds
+        seconds, clock = self._provider.retry_policy.request_seconds, self._account.deadline.clock
+        reply = RelayedReply(client)
 
         def attempt() -> Failure | None:
             """Raises a failure that may be tried again, and returns one that came after the reply had begun."""
             self._silent, reply.heard = not self._heard, time.monotonic()
             try:
-                with post(self._endpoint, path, body, seconds, self._upstream, headers) as response:
+                with post(self._endpoint, path, body, seconds, self._upstream, headers, clock) as response:
                     self._note_heard(connections)
                     reply.pass_on(response)
             except Failure as failure:
@@ -225,7 +230,8 @@ class Relay:
             tokens = Tokens.read(api, reply.stream.usage) if reply.stream.finished else None
             if failure and not (reply.begun or failure.late or self._upstream.ended.is_set()):
                 tokens = Tokens(0, 0, 0)  # it was turned down, and still was a step
-            meter.settle(ticket, tokens, reply.stream.size)
+            if tokens or not self._account.outages.closed.is_set():  # else it is the run's own end that cut it off
+                meter.settle(ticket, tokens, reply.stream.size)
             if not failure and not counting and not connections.ended.is_set():
                 self._outages, self.last_failure, self._account.answered = 0, None, True
                 self._trace.observation("request", f"POST /v1{path}", tokens=tokens and vars(tokens))

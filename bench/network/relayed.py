@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from bench.network.failures import Failure, parse
+from bench.network.failures import Failure, empty, is_empty, parse
 from bench.network.serving import chunk, head, respond
 from bench.network.streams import Stream
 from bench.network.transport import Response
@@ -41,6 +41,8 @@ class RelayedReply:
         stream = self.stream
         if "text/event-stream" not in response.headers.get("content-type", ""):
             data, whole = response.json()
+            if is_empty(whole):
+                raise empty(data)
             stream.usage, stream.size, stream.finished = whole.get("usage") or {}, len(data), True
             self._rest = head("HTTP/1.1 200 OK", [*fields, ("Content-Length", str(len(data)))]) + data
             return
@@ -61,7 +63,7 @@ class RelayedReply:
     def fail(self, api: str, failure: Failure) -> None:
         if self.begun:  # a stream that was cut off is cut off for the client too
             return self._send(self._rest if self.stream.failure else b"")
-        if isinstance(parse(failure.body), dict):
+        if failure.status and isinstance(parse(failure.body), dict):
             return respond(self._client, failure.status, failure.body, [*JSON, ("x-should-retry", "false")])
         refuse(self._client, api, f"bench: the provider failed: {failure.detail}", failure.status or 502)
 
@@ -70,9 +72,9 @@ class RelayedReply:
             self._client.sendall(data)
 
 
-def refuse(client: socket.socket, api: str, message: str, status: int = 403) -> None:
+def refuse(client: socket.socket, api: str, message: str, status: int = 403, **more: Any) -> None:
     """In the provider's own shape. On 403, and on no other status, all known programs stop."""
-    error: dict[str, Any] = {"type": "permission_error" if status == 403 else "api_error", "message": message}
+    error: dict[str, Any] = {"type": "permission_error" if status == 403 else "api_error", "message": message, **more}
     body = (
         {"type": "error", "error": error}
         if api == "messages"

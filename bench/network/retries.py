@@ -19,6 +19,7 @@ from bench.network.meter import Meter, Tokens
 
 RETRIES = 5  # the fewest by default, and the most of a request that is billed each time
 LONGEST_PAUSE = 120  # with a fixed number of retries, a server that asks for more counts as down
+_PASSING = (403, 404)  # refusals that a gateway also gives for a moment, so they get one more try
 
 T = TypeVar("T")
 
@@ -114,9 +115,10 @@ class Retries:
         self._account.deadline.extend(started, time.monotonic())
         if down is None:
             outages.release(self._provider)
-            if not self._was_down:
+            if self._was_down:  # it is back, so the request starts afresh
+                self._was_down, self._tries, self._hangs, self._failing_since = False, 0, 0, time.monotonic()
+            elif failure.status not in _PASSING or self._tries > 1 or policy.retries == 0:
                 raise failure
-            self._was_down, self._tries, self._hangs, self._failing_since = False, 0, 0, time.monotonic()
             return failure
         self._was_down, url = True, self._provider.endpoint.base_url
         if not down.retry:

@@ -1,7 +1,6 @@
 """Requests to a provider, on urllib: with a deadline, and never a redirect."""
 
 import http.client
-import math
 import socket
 import ssl
 import threading
@@ -62,32 +61,33 @@ def post(
     seconds: float,
     connections: ConnectionGroup,
     headers: Mapping[str, str] | None = None,
+    clock: Callable[[], float] = time.monotonic,
 ) -> Iterator[Response]:
-    """One try. Whatever goes wrong with it, also while the body is read, is raised as a Failure."""
+    """One try, of `seconds` on that clock. Whatever goes wrong, also while the body is read, is raised as a Failure."""
     path, _, query = path.partition("?")
     fields = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "bench"}
     fields |= endpoint.headers(path) | dict(headers or {}) | dict(endpoint.extra_headers)
     request = urllib.request.Request(endpoint.url(path, query), body, fields)
-    deadline = time.monotonic() + seconds
+    deadline, untimed = clock() + seconds, threading.Event()
+    sockets: list[socket.socket] = []
     with ExitStack() as stack:
-        timing = stack.enter_context(ExitStack())
-        sockets: list[socket.socket] = []
+        stack.callback(untimed.set)
 
-        def streaming() -> None:
-            nonlocal deadline
-            deadline = math.inf
-            timing.close()
-            sockets[-1].settimeout(seconds)
+        def cut_when_late(connection: socket.socket) -> None:
+            while not untimed.wait(deadline - clock()):
+                if clock() >= deadline:
+                    return hang_up(connection)
 
         def connected(connection: socket.socket) -> None:
             # A socket's timeout is for each read, so a reply that drips would outlast it.
             connection.settimeout(None)
             sockets.append(connection)
             stack.enter_context(connections.holding(connection))
-            timer = threading.Timer(deadline - time.monotonic(), hang_up, [connection])
-            timer.daemon = True
-            timer.start()
-            timing.callback(timer.cancel)
+            threading.Thread(target=cut_when_late, args=(connection,), daemon=True).start()
+
+        def streaming() -> None:
+            untimed.set()
+            sockets[-1].settimeout(seconds)
 
         # Without urllib's default handlers nothing follows a redirect, and every status is just a reply.
         opener = urllib.request.OpenerDirector()
@@ -101,8 +101,8 @@ def post(
                 raise classify(raw.status, response.headers, response.read())
             yield response
         except (OSError, http.client.HTTPException, Failure) as error:
-            if time.monotonic() >= deadline or (deadline == math.inf and isinstance(error, TimeoutError)):
-                what = "nothing more of the stream" if deadline == math.inf else "no whole reply"
+            if isinstance(error, TimeoutError) if untimed.is_set() else clock() >= deadline:
+                what = "nothing more of the stream" if untimed.is_set() else "no whole reply"
                 late = outage(f"{what} within {seconds:.3g} seconds")
                 late.late = True
                 raise late from None

@@ -22,7 +22,9 @@ class Progress:
 
     usage: list[Usage] = field(default_factory=list)  # for each request
     judge_usage: list[Usage] = field(default_factory=list)
-    candidate: dict[str, Any] | None = None  # its `path`, `digest`, `seconds` and `without`, once it is stored
+    candidate: dict[str, Any] | None = (
+        None  # its `path`, `digest`, `seconds`, `without` and `earlier`, once it is stored
+    )
 
 
 class ProgressLog:
@@ -46,11 +48,12 @@ class ProgressLog:
             trial, value = Key(*note["trial"]), note["value"]
             if note["tries"] != tries[trial]:
                 continue
-            if note["name"] != "candidate":
-                getattr(found.setdefault(trial, Progress()), note["name"]).append(Usage(**value))
-            elif self._is_whole(value):
-                found.setdefault(trial, Progress()).candidate = value
-        return found
+            progress = found.setdefault(trial, Progress())
+            if note["name"] == "candidate":
+                progress.candidate = value if value and self._is_whole(value) else None
+            else:
+                getattr(progress, note["name"]).append(Usage(**value))
+        return {trial: progress for trial, progress in found.items() if progress != Progress()}
 
     def _is_whole(self, candidate: dict[str, Any]) -> bool:
         try:

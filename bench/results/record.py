@@ -54,6 +54,7 @@ class Record:
     digests: dict[str, str] = field(default_factory=dict)
     without: list[str] = field(default_factory=list)  # the controls that were switched off
     judge_usage: dict[str, Any] = field(default_factory=dict)  # of this grading
+    known_cost_usd: float = 0  # of the agent's replies that had counts, where others leave `usage` unknown
     calibration: str | None = None  # one of the three above; None where the reference was not needed
     used_try: bool = False  # an error that the agent may have caused, and that counts towards `tries.MAX_TRIES`
 
@@ -76,10 +77,11 @@ class Record:
         except (TypeError, RecursionError):
             raise ValueError("not a record") from None
         texts = (record.task, record.agent, record.reason, record.assurance, record.isolation, record.trace)
+        numbers = (record.attempt, record.score, record.seconds, record.known_cost_usd)
         lists = (record.changes, record.denials, record.violations, record.checks)
         if not (
             all(isinstance(value, str) for value in (*texts, *record.files.values()))
-            and all(isinstance(value, int | float) for value in (record.attempt, record.score, record.seconds))
+            and all(isinstance(value, int | float) for value in numbers)
             and all(isinstance(value, list) and all(isinstance(item, dict) for item in value) for value in lists)
             and all(
                 isinstance(value, dict) for value in (record.facts, record.usage, record.judge_usage, record.digests)

@@ -35,6 +35,7 @@ class Spending:
     everything: UsageSum = field(default_factory=UsageSum)
     judge: UsageSum = field(default_factory=UsageSum)
     retried: int = 0
+    known_parts: float = 0  # of the costs that are unknown as a whole
     errors: dict[Key, tuple[str | None, str]] = field(default_factory=dict)  # the candidate and the reason
 
     def add(self, record: Record) -> None:
@@ -44,6 +45,7 @@ class Spending:
             self.retried += 1
         if not regraded:
             self.everything.add(record.usage)
+            self.known_parts += record.known_cost_usd
         self.everything.add(record.judge_usage)
         self.judge.add(record.judge_usage)
         if record.outcome == "error":
@@ -54,5 +56,5 @@ class Spending:
             "retried": self.retried,
             "usage": self.everything.total(),
             "judge_usage": self.judge.total(),
-            "known_cost_usd": round(self.everything.known.get("cost_usd", 0), 6),
+            "known_cost_usd": round(self.everything.known.get("cost_usd", 0) + self.known_parts, 6),
         }

@@ -11,7 +11,7 @@ from pathlib import Path
 from bench import __version__
 from bench.agents import reference
 from bench.core import places
-from bench.core.task import PATH, Judged, Task
+from bench.core.task import PATH, Judged, Limits, Task
 from bench.core.verdict import Verdict
 from bench.permissions import NO_PERMISSIONS, Permissions
 from bench.results import files
@@ -74,6 +74,9 @@ class Calibrator:
         return self._enabled and task.reference is not None and not task.brief.hosts and not judged
 
     def _run(self, task: Task, permissions: Permissions) -> Verdict:
+        """A short --timeout is meant for the agents."""
+        limits = replace(task.brief.limits, agent_seconds=max(task.brief.limits.agent_seconds, Limits().agent_seconds))
+        task = replace(task, brief=replace(task.brief, limits=limits))
         return self._runtime.start(task, permissions).complete(reference().act)
 
     def _path(self, task: Task) -> Path:

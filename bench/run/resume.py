@@ -10,7 +10,7 @@ from bench.results import Key, Run, integrity, manifests
 from bench.results.folder import JOURNAL, MANIFEST
 from bench.results.key import RunKey
 from bench.run import slurm
-from bench.run.recorder import judge_of
+from bench.run.records import judge_of
 from bench.runtime import Runtime
 
 _REMEDY = "put that back to resume, or start a new run with another --out"

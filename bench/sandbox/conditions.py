@@ -45,12 +45,15 @@ class Conditions:
         self.cpu_seconds = 0.0
         self._heartbeat, self._busy_host = heartbeat, busy_host
         self._started, self._suspended_before = time.monotonic(), heartbeat.suspended()
+        self._shown = 0.0
         self._runnable = 0.0  # seconds in which something was ready to run
         self._crowded = 0.0  # the part of those that was due to the run's other sandboxes
 
     def clock(self) -> float:
         """Seconds since the start, less those that were lost to a suspension or to waiting for a core."""
-        return time.monotonic() - self._started - self.suspended - self._given_back
+        # Time is given back in steps, so the clock then stands still for a moment. It never runs backwards.
+        self._shown = max(self._shown, time.monotonic() - self._started - self.suspended - self._given_back)
+        return self._shown
 
     @property
     def suspended(self) -> float:

@@ -282,6 +282,11 @@ class Sandbox(Closing):
             return Fault("host_error", self.conditions.host_fault)
         return Fault.of(error, reason)
 
+    def require_host(self) -> None:
+        self.check_host()
+        if self.conditions.host_fault:
+            raise Fault("host_error", self.conditions.host_fault)
+
     def check_host(self, output: bytes = b"", writing: bool = True) -> None:
         """Note in `conditions` what the host has done to this sandbox. `output` is what a command just printed.
 

@@ -14,6 +14,7 @@ from bench.sandbox.launcher import leftovers
 from bench.sandbox.launcher.messages import Message
 
 ROUND_SECONDS = 0.05
+UNSEEN_BYTES = 128 << 20  # about what can be written and removed between two rounds
 
 
 class ResourceMonitor:
@@ -57,11 +58,11 @@ class ResourceMonitor:
         return kills > before
 
     def scratch_is_full(self, output: bytes = b"") -> bool:
-        """A program may clean up before we look. Its complaint counts if the disk really cannot hold its quota."""
+        """A program may clean up before we look. Its complaint counts only if it could have filled the disk unseen."""
         if not self._spec["store"]:
             return False
         status = os.fstatvfs(self._handles["store"])
-        too_small = status.f_bavail * status.f_frsize < self._disk - self._written
+        too_small = status.f_bavail * status.f_frsize < min(UNSEEN_BYTES, self._disk - self._written)
         return (too_small and b"No space left" in output) or scratch.is_full(Path(self._spec["store"]).parent)
 
     def breach(self, pids: list[str]) -> str | None:

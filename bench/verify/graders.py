@@ -34,7 +34,11 @@ class Graders:
             return verdict
         with self._taking(self._host.cores):
             # The candidate is dead by now, so it has no say in whether the host is busy.
-            verdict = _attempt(check, submission, self._host.conditions(machine.is_busy()))
+            busy = machine.is_busy()
+            verdict = _attempt(check, submission, self._host.conditions(busy))
+            if conditions.killed and verdict.outcome == "passed" and not submission.live:
+                # A candidate that guesses must not gain a draw by killing itself.
+                verdict = _attempt(check, submission, self._host.conditions(busy))
         return replace(verdict, facts={**verdict.facts, "graded_again": True})
 
     @contextmanager
@@ -48,13 +52,15 @@ class Graders:
 
 def _attempt(check: Check, submission: Submission, conditions: Conditions) -> Verdict:
     verdict = verify(check, replace(submission, conditions=conditions))
-    if verdict.reason in ("passed", "memory_limit", "disk_limit"):  # those would be the same on any host
+    if verdict.reason in ("passed", "memory_limit", "disk_limit", "host_error"):  # the host cannot have changed those
         return verdict
     fault = conditions.host_fault
     if submission.live:
         submission.live.check_host()
         fault = fault or submission.live.conditions.host_fault
-    return Verdict.of("host_error", verdict.assurance, f"{fault}\n{verdict.detail}") if fault else verdict
+    if fault is None:
+        return verdict
+    return Verdict.of("host_error", verdict.assurance, f"{fault}\n{verdict.detail}", disturbed=True)
 
 
 def _is_in_doubt(verdict: Verdict, conditions: Conditions) -> bool:

@@ -40,7 +40,7 @@ def verify(check: Split, submission: Submission) -> Verdict:
         reason, note = fault.reason, fault.detail + (f"\nIt happened in {session.running}." if session.running else "")
     detail = "\n".join(filter(None, (note, session.checker_log.text(), session.candidate_log.text())))
     verdict = Verdict.of(reason, "split", detail, **session.facts)
-    return replace(verdict, partial=session.fraction, started=session.status not in CANNOT_RUN)
+    return replace(verdict, partial=session.fraction, started=session.started)
 
 
 class Refusal(Exception):
@@ -50,11 +50,11 @@ class Refusal(Exception):
 class Session:
     """One run of a checker. The methods in REQUESTS are what it may ask for."""
 
-    REQUESTS = ("run", "serve", "unserve", "worker", "progress", "report_fraction", "fail")
+    REQUESTS = ("run", "serve", "unserve", "worker", "progress", "report_fraction", "never_started", "fail")
 
     def __init__(self, submission: Submission) -> None:
         self.facts: dict[str, int] = {}
-        self.status: int | None = None  # the checker's
+        self.started = True
         self.reported: float | None = None
         self.running: str | None = None  # the test that has started and not ended
         self.checker_log = Log("the checker's output")
@@ -95,7 +95,7 @@ class Session:
                         raise Fault(sandbox.breach)
             if -status in (signal.SIGKILL, signal.SIGTERM) and "signals" in self._sandboxes[0].enforced:
                 raise Fault("host_error", "The checker was killed, which no candidate can do.")
-            self.status = status
+            self.started &= status not in CANNOT_RUN
             return "passed" if status == 0 else "check_failed"
 
     def run(self, argv: list[str], stdin: bytes, timeout: float, env: dict[str, str]) -> tuple[int, bytes, bytes, bool]:
@@ -147,6 +147,9 @@ class Session:
 
     def report_fraction(self, fraction: float) -> None:
         self.reported = fraction
+
+    def never_started(self) -> None:
+        self.started = False
 
     def fail(self, reason: str, detail: str) -> None:
         raise Fault(reason, detail)

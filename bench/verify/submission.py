@@ -46,8 +46,9 @@ class Submission:
                 yield workspace
 
     def watch(self, sandbox: Sandbox) -> None:
-        """Count a sandbox as part of the check under way."""
+        """Count a sandbox as part of the check under way. Raises Fault if the host is in no state to run it."""
         sandbox.conditions = self.conditions or sandbox.conditions
+        sandbox.require_host()
 
     @contextmanager
     def services(self, sandbox: Sandbox) -> Iterator[None]:

@@ -84,7 +84,7 @@ class ModelTest(AgentCase):
             f"<think>{no}</think>\n<think>{no}</think>```bash\ntouch a\n```",
             f"{no}\n</think>\n```bash\ntouch b\n```",
             f"[THINK]\n{no}\n[/THINK]",
-            f"<thinking>\n{no}",
+            f"Okay.\n<thinking>\n{no}",
             message("length", content=no),
             "```bash\necho '</think>' > c\n```",
             "Done, with `</think>` in c.",
@@ -100,7 +100,7 @@ class ModelTest(AgentCase):
             "<minimax:tool_call>",
             '```json\n{"name": "bash", "arguments": {}}\n```',
         ]
-        work = self.run_model(*raw, "The parser now handles `<tool_call>`.")
+        work = self.run_model(*raw, "The parser now handles `<tool_call>`: run.py <function_name>")
         self.assertEqual([entry["kind"] for entry in work.trace.errors], ["unparsed_call"] * len(raw))
 
     def test_anthropic_gets_room_for_its_thinking_budget_and_is_asked_to_cache(self):

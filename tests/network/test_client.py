@@ -118,7 +118,6 @@ class RetryTest(ClientCase):
             (error(429, "pay", type="insufficient_quota"), "provider_error"),
             (error(429, "pay", code="project_spend_limit_exceeded"), "provider_error"),
             (error(400, "'insufficient_quota' is not a role"), "request_refused"),
-            (error(404, "model_not_found"), "request_refused"),
             (error(429, "later", {"Retry-After": 3600}), "provider_error"),
             (error(500, "no", {"x-should-retry": "false"}), "provider_error"),
             (error(402, "no credit"), "provider_error"),

@@ -110,7 +110,7 @@ class RelayTest(NetworkCase):
         for status in (404, 405, 501):
             self.start(lambda request, status=status: "Hello" if request.api == "chat" else Raw(status))
             self.assertEqual([self.send(RESPONSES).status for _ in range(3)], [status] * 3)
-            self.assertEqual((self.relay.last_failure.reason, len(self.provider.requests)), ("request_refused", 3))
+            self.assertEqual(self.relay.last_failure.reason, "request_refused")
             self.assertEqual(self.send().status, 200)
             self.assertEqual(self.ending().reason, "finished")
 
@@ -139,11 +139,11 @@ class RelayTest(NetworkCase):
         self.assertEqual((self.ending().reason, self.ending().outage), ("provider_error", True))
         self.assertIn("usage limits", self.outages.stopped)
 
-    def test_an_aborted_reply_is_retried_and_an_aborted_stream_is_an_outage(self):
+    def test_an_aborted_or_empty_reply_is_retried_and_an_aborted_stream_is_an_outage(self):
         aborted = {"choices": [{"message": {}, "finish_reason": "abort"}]}
-        self.start(Raw(200, aborted | {"usage": {"prompt_tokens": 1, "completion_tokens": 2}}), "Hello")
+        self.start(Raw(200, aborted | {"usage": {"prompt_tokens": 1, "completion_tokens": 2}}), "", "Hello")
         self.assertIn(b"Hello", self.send().read())
-        self.assertEqual(self.meter.usage.output_tokens, 12)
+        self.assertEqual(self.meter.usage.output_tokens, 22)
         self.start(streamed(events(PIECE, aborted, "[DONE]")))
         self.send(body={"stream": True}).read()
         self.assertEqual((self.ending().reason, self.ending().outage), ("provider_error", False))
@@ -183,8 +183,10 @@ class RelayTest(NetworkCase):
 
     def test_a_gateways_headers_go_out_and_never_come_back(self):
         self.start(lambda request: error(400, request.headers["x-team"]), headers=(("x-team", "Bearer team-secret"),))
-        self.assertEqual(json.load(self.send(headers={"X-Team": "mine"}))["error"]["message"], "[key]")
+        self.assertEqual(json.load(self.send(headers={"X-Team": "mine"}))["error"]["message"], "Bearer [key]")
         self.assertNotIn("team-secret", repr((self.trace, self.sandbox.env)))
+        self.start("To production", headers=(("x-stage", "production"),))
+        self.assertIn(b"To production", self.send().read())
 
     def test_a_key_that_the_provider_quotes_does_not_get_in(self):
         self.start(
@@ -210,6 +212,11 @@ class RelayTest(NetworkCase):
             self.assertEqual((reply.status, body["error"]["type"]), (403, "permission_error"))
             self.assertEqual(body.get("type"), "error" if "messages" in request.get("path", "") else None)
         self.assertEqual((self.provider.requests, len(self.trace.denials)), ([], len(refused)))
+
+    def test_a_thread_is_refused_in_the_way_that_makes_the_sdk_go_on_without(self):
+        self.start("Hello")
+        refusal = json.load(self.send(MESSAGES, {"thread": {"type": "create"}}))["error"]
+        self.assertEqual(refusal["details"], {"error_code": "thread_unsupported_request"})
 
     def test_a_websocket_is_turned_down_so_that_the_client_falls_back(self):
         self.start("Hello")

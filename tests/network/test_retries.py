@@ -2,15 +2,18 @@
 
 import json
 import threading
+import time
 from dataclasses import replace
 
+from bench.core.deadline import Deadline
 from bench.core.outages import Outages
+from bench.network.dialects import user
 from bench.network.failures import Failure, classify
 from bench.network.meter import Budget, Meter
 from bench.network.retries import RETRIES, Account
 from tests.network.loopback import QUICK
 from tests.network.provider import Raw, error, message
-from tests.network.test_client import ClientCase
+from tests.network.test_client import TOOL, ClientCase
 from tests.support import eventually
 
 PATIENT = replace(QUICK, retries=None, outage_seconds=30, failing_seconds=0.02)
@@ -46,6 +49,22 @@ class ControlTest(ClientCase):
                 self.provider.down = refusal
                 self.assertEqual(self.fails(client), ("provider_error", True, True))
                 self.assertEqual((len(self.provider.requests), self.account.outages.admit()), (1, False))
+
+    def test_a_gateways_passing_refusal_gets_one_more_try(self):
+        self.assertEqual(self.client(error(404, "no backend"), "Hello").ask("Hi").text, "Hello")
+
+    def test_the_control_is_the_request_that_was_checked(self):
+        gone = []
+        client = self.client(lambda asked: gone[0] if gone and "tools" in asked.body else "OK", scripted_check=True)
+        client.check([TOOL])
+        gone.append(error(404, "No endpoints found that support tool use"))
+        self.assertRaisesRegex(Failure, "tool use", client.complete, "", [user("Hi")], [TOOL], self.account)
+        self.assertIn("tool use", self.account.outages.stopped)
+
+    def test_a_request_has_the_time_that_is_left_on_the_agents_clock(self):
+        deadline = Deadline(0.05, clock=lambda: 0)  # as while a run is suspended
+        client = self.client(lambda request: time.sleep(0.2) or "Hello")
+        self.assertEqual(client.ask("Hi", Account(deadline=deadline)).text, "Hello")
 
     def test_an_outage_is_waited_out_with_its_cause_shown_and_no_trial_starts_meanwhile(self):
         client, happened = self.client("Hello", retry_policy=PATIENT), []

@@ -49,6 +49,11 @@ class CalibrationTest(RunCase):
             self.assertEqual(set(self.seen(done).values()), {("check_failed", "not_calibrated")})
         self.runs.assert_not_called()
 
+    def test_the_agents_timeout_is_not_the_references(self):
+        write(self.source, {"t1/hidden/solve.sh": f"sleep 0.1; {SOLVE}"})
+        command("run", self.source, "--agent=noop", "--limit=1", "--timeout=0.05", "--out", self.out)
+        self.assertEqual(self.seen(Run.open(self.out))["t1"][1], "reference_passed")
+
     def test_a_reference_may_use_what_the_agent_was_given(self):
         write(self.source, {"t1/hidden/solve.sh": f'test "$TOOL" && {SOLVE}'})
         (agent,) = agents.load_agents(agents.AgentOptions(commands=["true"], env=["TOOL=1"]))

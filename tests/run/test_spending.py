@@ -1,10 +1,16 @@
 """Retries are bounded and visible, and all that was paid for is in the totals."""
 
 import json
+from dataclasses import replace
+from unittest import mock
 
+from bench import agents
+from bench.core.candidate import Ending
+from bench.core.task import Limits
+from bench.core.verdict import Verdict
 from bench.results import Run, integrity
 from tests.network.loopback import KEY, isolate
-from tests.network.provider import Provider, error
+from tests.network.provider import Provider, error, message
 from tests.network.provider import Run as Command
 from tests.run.fixtures import SOLVE, RunCase, command, shared_bytes
 from tests.support import needs_loopback, write
@@ -47,6 +53,43 @@ class SpendingTest(RunCase):
             self.provider.down = None
             status, _ = self.resume()
         self.assertEqual((status, Run.open(self.out).summary["retried"]), (0, 4))
+
+    def test_work_that_can_make_the_host_fail_is_graded_three_times_at_most(self):
+        def fill_the_disk(check, submission):
+            submission.conditions.host_fault = "the scratch disk was full"
+            return Verdict.of("check_failed", "split")
+
+        with mock.patch("bench.verify.graders.verify", side_effect=fill_the_disk) as verify:
+            for _ in range(5):
+                self.execute("true", tasks=self.tasks()[:1], resume=True)
+        self.assertEqual(verify.call_count, 3)
+
+    def test_saying_that_the_disk_is_full_does_not_make_it_so(self):
+        task = self.tasks()[0]
+        task = replace(task, brief=replace(task.brief, limits=Limits(disk_mb=1 << 30)))
+        self.assertEqual(self.trial(task, "echo No space left on device")[1].reason, "check_failed")
+
+    def test_disturbed_work_is_graded_before_its_agent_is_run_again(self):
+        starts = []
+
+        def act(trial):
+            starts.append(trial.task.id)
+            if len(starts) > 2:
+                return agents.command(SOLVE).act(trial)
+            trial.shell(SOLVE if trial.task.id == "t1" else "true")
+            return Ending("host_error")
+
+        with mock.patch("bench.verify.graders.verify", return_value=Verdict.of("host_error", "split")):
+            self.execute(agents.AgentSpec("a", act), jobs=1)
+        done = self.execute(agents.AgentSpec("a", act), resume=True)
+        self.assertEqual((starts, done.summary["passed"], integrity.check(self.out)), (["t1", "t2", "t2"], 2, []))
+
+    def test_a_reply_without_counts_leaves_the_total_unknown_and_the_rest_is_shown(self):
+        def script(request):
+            return message(content="Done.") if request.results else Command(SOLVE)
+
+        self.assertIn("over $0.0004", self.start(script)[1])
+        self.assertIsNone(Run.open(self.out).summary["usage"]["cost_usd"])
 
     @needs_loopback
     def test_a_program_that_speaks_another_api_stops_the_run_and_gets_no_score(self):

@@ -119,6 +119,16 @@ class KillTest(OneCoreCase):
         for task in (scripted("kill -9 $$"), split(suicide)):
             self.assertEqual(self.verdict(task), ("check_failed", True))
 
+    def test_a_pass_after_a_kill_must_be_repeated(self):
+        reasons = ["check_failed", "passed", "check_failed"]
+
+        def guess(check, submission):
+            submission.conditions.killed = True
+            return Verdict.of(reasons.pop(), "script")
+
+        with mock.patch("bench.verify.graders.verify", guess):
+            self.assertEqual(self.verdict(scripted("true")), ("check_failed", True))
+
     def test_an_agent_that_is_killed_has_failed_unless_the_host_ran_out_of_memory(self):
         for counts, reason in (([7, 7], "agent_exit"), ([7, 8], "host_error")):
             with mock.patch("bench.core.machine.oom_kills", side_effect=counts):

@@ -44,13 +44,14 @@ class CheckerTest(SplitCase):
     def test_a_checker_that_imports_the_candidates_module_is_told_how_to_reach_it(self):
         for name in ("check.py", "test_m.py"):
             self.assertIn('imports = ["m"]', self.grade("import m", name=name).detail)
-        self.assertNotIn("imports =", self.expect("task_error", "import absent").detail)
+        self.assertNotIn("imports =", self.expect("check_failed", "import absent").detail)
 
-    def test_a_module_that_is_missing_is_the_tasks_error_only_if_the_checker_itself_imports_it(self):
-        self.expect("task_error", "import m, absent", name="test_m.py", imports=("m",))
-        self.expect("tests_failed", "import m", "import absent", name="test_m.py", imports=("m",))
-        self.expect("check_failed", "import pickle; pickle.loads(b'cabsent\\nname\\n.')")
-        self.expect("check_failed", "import candidate, sys; sys.path.append(str(candidate.files)); import absent")
+    def test_a_check_that_lacks_a_module_or_a_program_says_that_it_never_started(self):
+        lacking = {"check.py": "import absent", "test_m.py": "import absent", "check": "no-such-program"}
+        for name, checker in lacking.items():
+            verdict = self.grade(checker, name=name)
+            self.assertEqual((verdict.outcome, verdict.started), ("failed", False))
+        self.assertTrue(self.grade("assert False").started)
 
     def test_a_broken_checker_is_the_tasks_error(self):
         self.expect("task_error", "def (")
