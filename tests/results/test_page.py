@@ -47,6 +47,14 @@ class BrowserTest(TempCase):
             "box.dispatchEvent(new Event('input', {bubbles: true}))}"
         )
 
+    def test_broken_tasks_and_retries_are_shown_beside_the_score(self):
+        broken = record("t2", reason="check_failed", calibration="reference_failed")
+        self.show([record("t1", reason="provider_error", usage={"requests": 1, "cost_usd": 2}), record("t1"), broken])
+        self.assertRegex(" ".join(self.texts("#notes p")), "reference fails here too on 1 task.*: t2 Retried: 1")
+        self.assertRegex(
+            self.texts(".score")[0], r"\$2.00100.0% without the tasks whose reference fails · 1 retried50.0%"
+        )
+
     def test_each_filter_narrows_the_grid(self):
         self.show(sample_records())
         everything = ["t1✓✓", "t2✕✓", "t3✕✓"]

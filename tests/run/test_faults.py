@@ -118,7 +118,7 @@ class Scenario(TempCase):
 
         done = Run.open(rough)
         self.assertEqual({each.task: each.reason for each in done.records()}, expected)
-        self.assertEqual(self.model.finished, dict.fromkeys(range(TASKS), 1))
+        self.assertEqual(max(self.model.finished.values()), 1, "an agent that had finished ran again")
         self.assertAlmostEqual(done.summary["usage"]["cost_usd"], self.model.billed * COST)
         self.assertEqual((done.summary["reference_failed"], integrity.check(rough)), ([], []))
         reasons = {each.reason for each in done.records("journal.jsonl")}

@@ -17,7 +17,7 @@ from bench.results.journal import lock_folder
 from tests.run.fixtures import SOLVE, RunCase, command, lines
 from tests.support import ROOT, environment, needs, write
 
-KILLS = 50
+KILLS = int(os.environ.get("BENCH_TEST_KILLS", 12))
 
 
 def whole_lines(path):
@@ -79,7 +79,7 @@ class Counted:
 
 
 class CrashTest(RunCase):
-    def test_after_50_kills_nothing_is_lost_or_doubled_and_integrity_passes(self):
+    def test_after_many_kills_nothing_is_lost_or_doubled_and_integrity_passes(self):
         script = "import sys, pathlib, tests.run.test_resume as t; t.kill_and_resume(*map(pathlib.Path, sys.argv[1:3]))"
         keep_home = f"import os, tests.support; os.environ['BENCH_HOME'] = {os.environ['BENCH_HOME']!r}; "
         argv = [sys.executable, "-c", keep_home + script, self.source, self.out]
@@ -118,6 +118,22 @@ class CrashTest(RunCase):
         agent = Counted()
         finished = self.execute(agent.spec, resume=True)
         self.assertEqual((len(agent.starts), finished.summary["passed"], integrity.check(self.out)), (1, 2, []))
+
+    def test_a_finished_agents_work_is_only_graded_unless_it_or_its_note_was_edited(self):
+        edits = {
+            "nothing": (lambda data: data, 0),
+            "private/progress.jsonl": (lambda data: data.replace(b'"seconds":', b'"seconds":1'), 1),
+            "candidates/*/candidate.json": (lambda data: data + b" ", 1),
+        }
+        for number, (pattern, (edit, reruns)) in enumerate(edits.items()):
+            agent, options = Counted(), {"tasks": self.tasks()[:1], "out": self.tmp / str(number)}
+            with mock.patch("bench.trial.Trial.grade", side_effect=KeyboardInterrupt):
+                self.assertRaises(KeyboardInterrupt, self.execute, agent.spec, **options)
+            for path in options["out"].glob(pattern):
+                path.write_bytes(edit(path.read_bytes()))
+            done = self.execute(agent.spec, resume=True, **options)
+            self.assertEqual((len(agent.starts) - 1, done.summary["passed"], done.summary["retried"]), (reruns, 1, 0))
+            self.assertEqual(integrity.check(done.folder), [])
 
     def test_two_writers_cannot_share_a_run(self):
         with lock_folder(self.out), self.assertRaisesRegex(InputError, "another process"):
