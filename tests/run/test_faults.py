@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bench.results import Run, integrity
+from bench.sandbox.launcher import leftovers
 from tests.network.provider import Provider, Raw
 from tests.network.provider import Run as Command
 from tests.support import ROOT, TempCase, environment, eventually, host_or_skip, needs, write
@@ -141,6 +142,29 @@ class FaultTest(TempCase):
         env = {"BENCH_TEST_FAULTS": "1"} | environment()
         done = subprocess.run(argv, env=env, cwd=ROOT, capture_output=True, text=True, timeout=600)
         self.assertEqual(done.returncode, 0, done.stderr)
+
+    def test_a_suspension_costs_neither_an_agent_nor_a_check_its_time(self):
+        host_or_skip().close()
+        slow = "for n in 1 2 3 4 5 6; do sleep 0.05; done; "
+        toml = TOML.replace("agent_seconds = 5", "agent_seconds = 1").replace("0.5", "1")
+        # One task's agent is slow, and the other's check.
+        for name, work in {"agent": f"{slow}touch answer.sh", "check": f"echo '{slow}' > answer.sh"}.items():
+            write(self.tmp / "tasks" / name, {"task.toml": toml, "instruction.md": work})
+        argv = sys.executable, "-m", "bench", "run", "tasks", "--command", "sh", "--jobs", "2", "--out", "out"
+        with subprocess.Popen(argv, env=environment(), cwd=self.tmp, stdout=subprocess.DEVNULL) as process:
+
+            def both_sleep():
+                pids = [process.pid, *leftovers.descendants(process.pid)]
+                with suppress(OSError):
+                    return [Path(f"/proc/{pid}/comm").read_text() for pid in pids].count("sleep\n") == 2 and pids
+
+            pids = eventually(both_sleep)
+            leftovers.signal_all(pids, signal.SIGSTOP)
+            time.sleep(1.1)
+            leftovers.signal_all(pids, signal.SIGCONT)
+        seen = {each.task: (each.reason, each.ending, each.facts) for each in Run.open(self.tmp / "out").records()}
+        self.assertEqual(seen["agent"][:2], ("passed", "finished"))
+        self.assertEqual(seen["check"], ("passed", "finished", {"graded_again": True}))
 
 
 def load_tests(loader, tests, pattern):

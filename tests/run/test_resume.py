@@ -85,7 +85,7 @@ class CrashTest(RunCase):
         argv = [sys.executable, "-c", keep_home + script, self.source, self.out]
         done = subprocess.run(argv, env=environment(), cwd=ROOT, capture_output=True, text=True, timeout=900)
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertGreater(len(list(self.tmp.glob("out*/seal.json"))), 1, "the kills came before any work")
+        self.assertTrue(whole_lines(self.out / "journal.jsonl"), "the kills came before any work")
         for folder in self.tmp.glob("out*"):
             finished = self.execute(SOLVE, out=folder, resume=True, repeat=3)
             recorded = [each.key for each in finished.records("journal.jsonl") if each.reason != "interrupted"]
