@@ -28,7 +28,7 @@ disk_mb = 2048
 agent_seconds = 5
 verify_seconds = 0.5
 [verify]
-command = ["sh", "answer.sh"]
+command = ["sh", "-c", "test -s answer.sh && . ./answer.sh"]  # a full disk leaves it empty
 parser = "exit"
 """
 ANSWERS = {
@@ -80,7 +80,7 @@ class Scenario(TempCase):
         dice.shuffle(answers)
         for number in range(TASKS):
             files = {"task.toml": TOML, "instruction.md": f"Task {number}"}
-            write(self.tmp / f"tasks/{number}", files | {"hidden/solve.sh": "touch answer.sh"})
+            write(self.tmp / f"tasks/{number}", files | {"hidden/solve.sh": "echo true > answer.sh"})
         self.scratch, calm, rough = self.tmp / "scratch", self.tmp / "calm", self.tmp / "rough"
         self.scratch.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "small", self.scratch], check=True)
@@ -148,7 +148,7 @@ class FaultTest(TempCase):
         slow = "for n in 1 2 3 4 5 6; do sleep 0.05; done; "
         toml = TOML.replace("agent_seconds = 5", "agent_seconds = 1").replace("0.5", "1")
         # One task's agent is slow, and the other's check.
-        for name, work in {"agent": f"{slow}touch answer.sh", "check": f"echo '{slow}' > answer.sh"}.items():
+        for name, work in {"agent": f"{slow}echo true > answer.sh", "check": f"echo '{slow}' > answer.sh"}.items():
             write(self.tmp / "tasks" / name, {"task.toml": toml, "instruction.md": work})
         argv = sys.executable, "-m", "bench", "run", "tasks", "--command", "sh", "--jobs", "2", "--out", "out"
         with subprocess.Popen(argv, env=environment(), cwd=self.tmp, stdout=subprocess.DEVNULL) as process:
