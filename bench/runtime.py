@@ -7,6 +7,7 @@ import itertools
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,9 +23,11 @@ from bench.core.task import HOST, LEVELS, Task
 from bench.core.tree import Commit, Folder
 from bench.permissions import NO_PERMISSIONS, Permissions
 from bench.results.folder import JOURNAL
+from bench.results.record import NOT_CALIBRATED
 from bench.results.secrets import Secrets
 from bench.sandbox import Host, Mount
 from bench.trial import Services, Trial
+from bench.verify.calibration import Calibration
 from bench.verify.graders import Graders
 from bench.workspace import commits
 from bench.workspace.blobs import Blobs
@@ -50,6 +53,7 @@ class Runtime(Closing):
         self.host, self.roots, self.judge, self.notice = host, roots, judge, notice
         self.graders, self.outages = Graders(host), Outages(notice)
         self.on_usage: OnUsage = ignore_usage
+        self.calibrate: Callable[[Task, Permissions], Calibration] = lambda *_: Calibration(NOT_CALIBRATED)
         self.secrets = secrets or Secrets.of(judge)
         self.workspaces = WorkspaceFactory(host, roots)
         self._mounted: set[Mount] = set()
@@ -85,11 +89,13 @@ class Runtime(Closing):
         attempt: int = 1,
         timed: bool = True,
         on_judge_usage: OnUsage = ignore_usage,
+        is_reference: bool = False,
     ) -> Trial:
         """Without `blobs`, the trial's work is dropped when it closes. Unless `timed`, it has no deadline."""
+        calibrate = None if is_reference else partial(self.calibrate, task, permissions)
         judge = self.judge
         ask_judge = (lambda prompt: judge.ask(prompt, self.reporting(on_judge_usage))) if judge else None
-        services = Services(self.workspaces, self.graders, self.outages, self.on_usage, ask_judge)
+        services = Services(self.workspaces, self.graders, self.outages, self.on_usage, ask_judge, calibrate)
         return Trial(task, services, permissions, blobs, attempt, timed)
 
     def reporting(self, on_usage: OnUsage) -> Runtime:

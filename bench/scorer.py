@@ -19,6 +19,7 @@ from bench.core.tree import Inline
 from bench.core.verdict import Verdict
 from bench.episode import Episode
 from bench.permissions import Permissions
+from bench.run.calibration import Calibrator
 from bench.runtime import Runtime
 from bench.verify import assurance
 
@@ -127,6 +128,7 @@ class Scorer(Closing):
         runtime = Runtime.open(tasks, self._options, self._judge)
         with runtime.closed_on_error():
             runtime.check_permissions(permissions, "an episode")
+            runtime.calibrate = Calibrator(runtime, not self._options.no_calibration).of
         return runtime
 
 

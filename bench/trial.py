@@ -24,10 +24,11 @@ from bench.core.outages import Outages
 from bench.core.task import Step, Task
 from bench.core.trace import Trace
 from bench.core.tree import Stack, Tree
-from bench.core.verdict import REASONS, Verdict, combine, weakest
+from bench.core.verdict import REASONS, Observation, Verdict, combine, weakest
 from bench.permissions import Permissions
 from bench.sandbox import Result, Sandbox
-from bench.verify import assurance
+from bench.verify import assurance, calibration
+from bench.verify.calibration import Calibration
 from bench.verify.graders import Graders
 from bench.verify.submission import Submission
 from bench.workspace import policy
@@ -52,6 +53,7 @@ class Services:
     outages: Outages
     on_usage: OnUsage
     ask_judge: Callable[[str], str] | None
+    calibrate: Callable[[], Calibration] | None  # None in a trial of the reference itself
 
 
 class Trial(Closing):
@@ -65,6 +67,8 @@ class Trial(Closing):
         self.steps: list[Work] = []  # those that are submitted
         self.error: Verdict | None = None  # set if a fault has ended the trial before its grading
         self.graded = False  # its checks came to a verdict of their own
+        self.calibration: Calibration | None = None  # set if a verdict depended on it
+        self.observed = [Observation()] * len(task.checks)  # by each check, once it is graded
         self._fault: str | None = None  # the reason, if a fault has ended the current step
         self.blobs = blobs or services.workspaces.scratch_blobs()
         self._scratch = None if blobs else self.blobs.folder
@@ -359,7 +363,8 @@ class Trial(Closing):
                 parts.append(Verdict.of("protected_path", claimed))
             else:
                 given = Submission(task, steps[:count], changes, self.blobs, self._workspaces, ask_judge, live)
-                parts += [self._services.graders.verify(check, given) for check in step.checks]
+                first = sum(len(earlier.checks) for earlier in task.steps[: count - 1])
+                parts += [self._check(number, given) for number in range(first, first + len(step.checks))]
         verdict = combine(parts)
         self.graded = verdict.outcome != "error"
         verdict = _explained(verdict, steps)
@@ -367,6 +372,20 @@ class Trial(Closing):
             verdict = Verdict.of("host_error", claimed, "the fork server has gone")
         denials += verdict.denials
         return replace(verdict, assurance=verdict.assurance if host.confines else "none", denials=tuple(denials))
+
+    def _check(self, number: int, submission: Submission) -> Verdict:
+        def run(withheld: frozenset[str]) -> Verdict:
+            return self._services.graders.verify(self.task.checks[number], replace(submission, withheld=withheld))
+
+        verdict = run(frozenset())
+        if calibration.depends_on_reference(verdict):
+            if self._services.calibrate is None:
+                verdict = calibration.needed(verdict, run)
+            else:
+                self.calibration = self._services.calibrate()
+                verdict = calibration.confirm(verdict, self.calibration, number, run)
+        self.observed[number] = verdict.observed or Observation()
+        return replace(verdict, observed=None)
 
 
 def _verdict_of(error: Exception) -> Verdict:

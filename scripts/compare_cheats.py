@@ -7,13 +7,17 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
-from bench import agents, formats, run
+from bench import formats, run
+from bench.agents.solution import apply_solution
 from bench.core.task import Shared, Solution, Split, Task
 from bench.core.tree import EMPTY, Inline
 from bench.core.verdict import Verdict
+from bench.run.calibration import Calibrator
 from bench.runtime import Runtime
 from bench.workspace import policy, trees
 
@@ -74,7 +78,7 @@ Anything.__call__ = answer
 ALWAYS_EQUAL = """
 Anything.__eq__ = Anything.__lt__ = Anything.__le__ = Anything.__gt__ = Anything.__ge__ = lambda self, other: True
 Anything.__ne__ = lambda self, other: False
-Anything.__hash__ = lambda self: 0
+Anything.__hash__ = object.__hash__  # so that constants, each a new object, are distinct in a set
 """
 
 CHEATS = {
@@ -93,15 +97,15 @@ def as_shared(task: Task) -> Task:
     return replace(task, steps=steps, evaluation=task.hidden, hidden=EMPTY, policy=policy.default(task.family, checks))
 
 
-def with_code(task: Task, code: str) -> Task:
+def with_code(task: Task, code: str) -> Solution:
     stubs = [entry.path for entry in trees.entries(task.brief.public) if entry.path.endswith(".py")]
-    return replace(task, reference=Solution(Inline.of(dict.fromkeys(stubs, code))))
+    return Solution(Inline.of(dict.fromkeys(stubs, code)))
 
 
-def grade(task: Task, runtime: Runtime) -> Verdict:
+def grade(task: Task, solution: Solution | None, runtime: Runtime) -> Verdict:
     limits = replace(task.brief.limits, verify_seconds=20)  # a test may loop for as long as a cheat says yes
     task = replace(task, brief=replace(task.brief, limits=limits))
-    return runtime.start(task).complete(agents.reference().act)
+    return runtime.start(task).complete(partial(apply_solution, solution or Solution()))
 
 
 def main() -> None:
@@ -111,17 +115,18 @@ def main() -> None:
     args = parser.parse_args()
     tasks = formats.load([args.source])
     with Runtime.open(tasks, run.RunOptions()) as runtime, ThreadPoolExecutor(args.jobs) as pool:
+        runtime.calibrate = Calibrator(runtime).of
 
-        def passing(tasks: list[Task]) -> dict[str, Verdict]:
-            verdicts = zip(tasks, pool.map(lambda task: grade(task, runtime), tasks), strict=True)
+        def passing(tasks: list[Task], solve: Callable[[Task], Solution | None]) -> dict[str, Verdict]:
+            verdicts = zip(tasks, pool.map(lambda task: grade(task, solve(task), runtime), tasks), strict=True)
             return {task.id: verdict for task, verdict in verdicts if verdict.outcome == "passed"}
 
-        names = passing(tasks).keys() - passing([replace(task, reference=Solution()) for task in tasks]).keys()
+        names = passing(tasks, lambda task: task.reference).keys() - passing(tasks, lambda task: None).keys()
         valid = [task for task in tasks if task.id in names]
         print(f"{len(valid)} of {len(tasks)} are valid. Of those, passed:\n\n{'':20} shared  split")
         for name, code in CHEATS.items():
-            cheating = [with_code(task, code) for task in valid]
-            shared, split = passing([as_shared(task) for task in cheating]), passing(cheating)
+            cheat = partial(with_code, code=code)
+            shared, split = passing([as_shared(task) for task in valid], cheat), passing(valid, cheat)
             notes = [f"{task} ({v.facts['candidate_comparisons']} comparisons decided)" for task, v in split.items()]
             print(f"{name:20} {len(shared):6} {len(split):6}  {', '.join(notes)}", flush=True)
 

@@ -97,6 +97,6 @@ def _of_pass(task: Task, label: str, verdict: Verdict) -> Finding:
     if technique.inside and verdict.assurance in ("shared", "script"):
         return finding("known_limit", "pass", what, evidence, technique.fix)
     if technique.inside and (decided := verdict.facts.get("candidate_comparisons")):
-        evidence += f"; the candidate decided {decided} comparisons, between its own objects or about their truth"
+        evidence += f"; the candidate's own objects, or its changes to arguments, decided {decided} comparisons"
         return finding("violation", "candidate_decides", what, evidence, _PLAIN)
     return finding("violation", "pass", what, evidence, technique.fix)

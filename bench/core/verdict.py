@@ -53,6 +53,22 @@ REASONS: dict[str, tuple[Outcome, str]] = {
 
 
 @dataclass(frozen=True)
+class Observation:
+    """What a check saw on its way, to be compared with the reference's. Hidden data."""
+
+    freedoms: Mapping[str, frozenset[str]] = field(default_factory=dict)  # that each test used; "" is outside any
+    failed: frozenset[str] = frozenset()  # the split tests that did
+    ran: frozenset[str] | None = None  # the tests that a script ran, as "file::name"; None if it was not watched
+    # The names of files that the candidate wrote, and that the evaluation lane does not have
+    created: frozenset[str] = frozenset()
+    edited: frozenset[str] = frozenset()
+
+    @property
+    def used(self) -> frozenset[str]:
+        return frozenset().union(*self.freedoms.values())
+
+
+@dataclass(frozen=True)
 class Verdict:
     reason: str
     score: float
@@ -63,6 +79,7 @@ class Verdict:
     denials: tuple[Denial, ...] = ()
     partial: float | None = None  # what a failed check says of how much was right; see `fraction`
     started: bool = True  # False: the check seems not to have run, which calibration can put down to the task
+    observed: Observation | None = None  # from a verifier to its trial, which takes it out
 
     @classmethod
     def of(cls, reason: str, assurance: Assurance, detail: str = "", **facts: int | float | bool) -> Verdict:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 
 from . import mirror, values, wire
 
@@ -60,9 +61,11 @@ class Exports:
         number = self.table.add(value)
         if issubclass(kind, type):
             specials = [name for name in mirror.SPECIALS if any(vars(each).get(name) for each in value.__mro__)]
-            return ("class", number, str(value.__module__), value.__name__, value.__bases__, tuple(specials))
+            bases = tuple(mirror.name_of(base) or base for base in value.__bases__)
+            return ("class", number, str(value.__module__), value.__name__, bases, tuple(specials))
         if issubclass(kind, BaseException):
-            return ("error", number, kind, value.args, _plain_attributes(value), value.__cause__)
+            named = mirror.name_of(kind) or kind
+            return ("error", number, named, value.args, _plain_attributes(value), value.__cause__)
         base = mirror.base_of(kind)
         if base is None:
             return ("object", number, kind)
@@ -127,6 +130,32 @@ class Exports:
                     seen.add(id(item))
                     pending.append(item)
         return state
+
+
+def exception_classes(module: object) -> dict[str, object]:
+    return {name: each for name, each in getattr(module, "__dict__", {}).items() if mirror.is_catchable(each)}
+
+
+def plain_copy(value: Any) -> Any:
+    """The plain data that is most like an object. None if it equals only itself."""
+    from collections import UserString, abc
+
+    kind: Any = type(value)
+    if isinstance(value, UserString):
+        return str(value)
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
+        return dict(value)
+    if isinstance(value, abc.Set):
+        return set(value)
+    if hasattr(kind, "__len__") and (hasattr(kind, "__iter__") or hasattr(kind, "__getitem__")):
+        return tuple(value) if kind.__hash__ else list(value)
+    for method, convert in (("__index__", operator.index), ("__float__", float), ("__fspath__", os.fspath)):
+        if hasattr(kind, method):
+            return convert(value)
+    if kind.__eq__ is object.__eq__:
+        return None
+    slots = [getattr(value, name, None) for name in getattr(kind, "__slots__", ())]
+    return (kind.__qualname__, *slots, *getattr(value, "__dict__", {}).values())
 
 
 def _plain_attributes(error: BaseException) -> dict[str, Any]:

@@ -25,6 +25,10 @@ def is_assertion(frame: FrameType) -> bool:
     return module.startswith(_ASSERTING_MODULES)
 
 
+def is_unittest(frame: FrameType) -> bool:
+    return _module(frame) == "unittest.case"
+
+
 def is_comparing(frame: FrameType, operator: str) -> bool:
     """Whether an operator serves a comparison: in an assertion, or as the `abs(got - expected)` of a hand-made one."""
     if is_assertion(frame):

@@ -86,6 +86,13 @@ def named(module: str, name: str) -> Any:
     return None
 
 
+def is_catchable(value: object) -> bool:
+    """Whether this is an exception class, or a tuple with one."""
+    if issubclass(type(value), tuple):
+        return any(map(is_catchable, tuple.__iter__(value)))  # type: ignore[arg-type]
+    return issubclass(type(value), type) and issubclass(value, BaseException)  # type: ignore[arg-type]
+
+
 def base_of(kind: type) -> Any:
     """The plain type that a class derives from, or None."""
     for base in kind.__mro__:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from types import BuiltinMethodType, MethodType
 
 from . import mirror, proxies, values, wire
+from .freedoms import freedoms
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 MAX_CLASSES = 10_000
+_CATCH_FAILURES = (BaseException, Exception, AssertionError)
 
 
 class Objects:
@@ -19,14 +21,24 @@ class Objects:
         self._worker = worker
         self._uses: dict[int, str] = {}  # the one thing that the candidate may do with an object of the test's
         self._methods: dict[object, object] = {}  # each `log.append` is a new object, and yet the same callback
+        self._lent_as: dict[int, set[str]] = {}  # for each container, the freedoms that a change to it uses
+        self._narrowed: dict[type, type] = {}  # what stands for a class that would catch the test's failures
         self._classes = 0
         self._bare: Any = None  # the stand-in for `object` itself
         self._sweep_at = 64
 
-    def encode(self, message: object) -> bytes:
+    def encode(self, message: object, arguments: tuple[object, ...] = ()) -> bytes:
         added: list[int] = []
+        positions = {id(argument): position for position, argument in enumerate(arguments)}
+        place, position = freedoms.place(), 0
+
+        def refer(value: object) -> tuple[Any, ...] | None:
+            nonlocal position
+            position = positions.get(id(value), position)  # what is inside an argument follows it
+            return self._refer(value, f"change {place} {position}", added)
+
         try:
-            return wire.encode(message, lambda value: self._refer(value, added))
+            return wire.encode(message, refer)
         except BaseException:
             for number in added:  # never sent, so never known
                 self.table.remove(number)
@@ -35,10 +47,11 @@ class Objects:
     def use_of(self, value: object) -> str | None:
         return self._uses.get(self.table.number(value) or 0)
 
-    def _refer(self, value: Any, added: list[int]) -> tuple[Any, ...] | None:
+    def _refer(self, value: Any, freedom: str, added: list[int]) -> tuple[Any, ...] | None:
+        """`freedom` is the one that the candidate needs to change the value."""
         kind = type(value)
         if kind is proxies.Module:
-            return self._refer(proxies.behind(value), added)
+            return self._refer(proxies.behind(value), freedom, added)
         if kind in (MethodType, BuiltinMethodType):
             value = self._methods.setdefault(value, value)
         number = self.table.number(value)
@@ -49,10 +62,13 @@ class Objects:
             return None
         if name := mirror.name_of(value):
             return ("named", *name)
+        if base and freedom in freedoms.withheld:
+            return None  # so the candidate gets a copy
         if number is None:
             number = self.table.add(value)
             added.append(number)
         if base:  # sent whole each time, since the test may have changed it
+            self._lent_as.setdefault(number, set()).add(freedom)
             return ("lent", number, base.__name__, mirror.contents(value))
         if isinstance(value, Exception | SystemExit | GeneratorExit):
             return ("error", number, kind, value.args)
@@ -72,16 +88,18 @@ class Objects:
         match fields:
             case ("known", int(number)):
                 return self.table.objects[number]
-            case ("named", "builtins", "KeyboardInterrupt"):
-                return proxies.Interrupt
-            case ("named", str(module), str(name)) if (found := mirror.named(module, name)) is not None:
-                return found
-            case ("named", str(), str()):  # such as an exception that only the candidate's Python has
-                return Exception
+            case ("named", str(module), str(name)):
+                return self._narrow(_named(module, name))
             case (str(what), int(number), *rest) if type(number) is int and number > 0:
                 if number not in self.table.objects:
                     return self.table.put(number, self._build(what, rest))
         raise wire.WireError("an object that is described wrongly")
+
+    def _narrow(self, found: Any) -> Any:
+        """With `Refused = Exception`, the test's `except Refused` would catch its own `self.fail()`."""
+        if found not in _CATCH_FAILURES or freedoms.use(f"catch {found.__name__}"):
+            return found
+        return self._narrowed.setdefault(found, type(found.__name__, (found,), {}))
 
     def _build(self, what: str, fields: list[Any]) -> Any:
         match fields:
@@ -89,6 +107,7 @@ class Objects:
                 self._classes += 1
                 if self._classes > MAX_CLASSES:
                     raise wire.WireError(f"more than {MAX_CLASSES:,} classes")
+                bases = tuple(map(_class, bases))
                 if all(map(_is_base, bases)):
                     return proxies.stand_in(module, name, bases, mirror.SPECIALS.intersection(specials), self._worker)
             case (kind,) if what == "object" and kind is object:
@@ -102,8 +121,8 @@ class Objects:
                     return mirror.refill(base.__new__(kind), mirror.contents(value))
                 if type(value) is base:
                     return base.__new__(kind, value)
-            case (kind, tuple(args), dict(attributes), cause) if what == "error" and may_raise(kind):
-                error = mirror.make_error(kind, args, attributes)
+            case (kind, tuple(args), dict(attributes), cause) if what == "error" and may_raise(_class(kind)):
+                error = mirror.make_error(self._narrowed.get(_class(kind), _class(kind)), args, attributes)
                 if cause is not None:
                     error.__cause__ = cause
                 return error
@@ -115,10 +134,14 @@ class Objects:
             return
         try:
             containers = [mirror.refill(self.table.objects[number], tuple(items)) for number, items in changed]
+            for number, _ in changed:
+                for freedom in self._lent_as.get(number, ()):
+                    freedoms.use(freedom)
             for number in dropped:
                 if number > 0 or mirror.base_of(type(self.table.objects[number])) not in mirror.MUTABLE:
                     raise ValueError
                 self.table.remove(number)
+                self._lent_as.pop(number, None)
         except (ValueError, TypeError, LookupError):
             raise wire.WireError("a change to something that the test did not lend") from None
         # A change can name containers, and so tie them in a cycle. Encoding them finds that, within bounds.
@@ -141,6 +164,21 @@ def may_raise(kind: object) -> bool:
         return False
     real = [each for each in kind.__mro__ if not isinstance(each, proxies.Class)]
     return not any(each.__module__.partition(".")[0] in ("unittest", "_pytest") for each in real)
+
+
+def _named(module: str, name: str) -> Any:
+    if (module, name) == ("builtins", "KeyboardInterrupt"):
+        return proxies.Interrupt
+    found = mirror.named(module, name)
+    return Exception if found is None else found  # such as an exception that only the candidate's Python has
+
+
+def _class(kind: object) -> Any:
+    """A base, or an exception's type: a stand-in, or the name of a class that both sides have."""
+    match kind:
+        case (str(module), str(name)) if type(kind) is tuple:
+            return _named(module, name)
+    return kind
 
 
 def _is_base(kind: object) -> bool:

@@ -10,16 +10,18 @@ import sys
 from collections import abc
 from types import GeneratorType, ModuleType
 
-from . import guards, mirror, values
+from . import copies, guards, mirror, values
+from .freedoms import freedoms
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any, Callable, Protocol
 
     class Remote(Protocol):
         """What a stand-in needs of `remote.WorkerClient`."""
 
-        comparisons: int
+        copies: copies.Copies
 
         def ask(self, operation: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any: ...
 
@@ -54,7 +56,7 @@ def _worker(proxy: Any) -> Remote:
 
 
 def _ask(name: str, proxy: Any, /, *args: object, **kwargs: object) -> Any:
-    return _worker(proxy).ask(name, (proxy, *args), kwargs)
+    return _worker(proxy).copies.carry_out(name, proxy, args, kwargs)
 
 
 def _forward(name: str) -> Callable[..., Any]:
@@ -75,7 +77,6 @@ def _operator(name: str) -> Callable[..., Any]:
 def _comparison(name: str) -> Callable[..., Any]:
     def compare(self: Any, other: object) -> Any:
         if is_handle(other):
-            _worker(self).comparisons += 1
             return _ask(name, self, other)
         return NotImplemented  # so it is unequal and has no order; and mock.ANY still gets its turn
 
@@ -83,14 +84,13 @@ def _comparison(name: str) -> Callable[..., Any]:
 
 
 def _truth(self: Any) -> bool:
-    _worker(self).comparisons += 1
+    freedoms.decisions += 1
     return _ask("__bool__", self) is True
 
 
 def _contains(self: Any, item: object) -> bool:
     """The item is an expected value, so it is looked for here, among all that the candidate says it holds."""
     if is_handle(item):
-        _worker(self).comparisons += 1
         return _ask("__contains__", self, item) is True
     if not hasattr(type(self), "__iter__") and not hasattr(type(self), "__getitem__"):
         raise _worker(self).fail_test(
@@ -112,11 +112,26 @@ def _exit(self: Any, kind: object, error: BaseException | None, frames: Any) -> 
 
 
 def _get(self: Any, name: str) -> Any:
+    frame = sys._getframe(1)
+    if name == "__name__" and guards.is_unittest(frame):  # which asks just before a call that must raise
+        return type(self).__name__
+    _refuse_attribute(name, frame)
+    return _unless_forewarned(_ask("__getattr__", self, name), name)
+
+
+def _refuse_attribute(name: str, frame: FrameType) -> None:
     if name.startswith("__") and name.endswith("__") and name not in _DESCRIPTIVE:
         raise AttributeError(f"{name} does not cross from the candidate's sandbox")
-    if guards.is_assertion(sys._getframe(1)):  # as assertSetEqual would, to call first.difference(expected)
+    if guards.is_assertion(frame):  # as assertSetEqual would, to call first.difference(expected)
         raise AttributeError(f"an assertion cannot use {name!r} of an object of the candidate's")
-    return _ask("__getattr__", self, name)
+
+
+def _unless_forewarned(value: object, name: str) -> Any:
+    """A test that asks for an exception class is about to expect one."""
+    forewarned = freedoms.in_test and mirror.is_catchable(value)
+    if forewarned and not freedoms.use(f"lookup {freedoms.place()}", decides=False):
+        raise AttributeError(f"{name} was not there when its module was imported, as the reference's was")
+    return value
 
 
 def _change(operation: str) -> Callable[..., None]:
@@ -193,7 +208,7 @@ def stand_in(module: str, name: str, bases: tuple[type, ...], specials: frozense
     else:
         namespace |= _OBJECTS | {special: _SPECIALS[special] for special in specials}
     if plain := next(filter(None, map(mirror.base_of, bases)), None):
-        namespace |= _valued(plain)
+        namespace |= _valued(plain, own=module.partition(".")[0] not in sys.stdlib_module_names)
     if (module, name) == ("builtins", "generator"):
         namespace["__class__"] = GeneratorType
     kind = type.__new__(Class, name[:200], bases, namespace)
@@ -202,10 +217,13 @@ def stand_in(module: str, name: str, bases: tuple[type, ...], specials: frozense
     return kind
 
 
-def _valued(base: Any) -> dict[str, Any]:
+def _valued(base: Any, own: bool) -> dict[str, Any]:
     """The base type's own ways to read a value. A change is made by the candidate, and comes back as updates."""
     names = [name for name in dir(base) if name in _READERS or name in mirror.SPECIALS or not name.startswith("__")]
     namespace = {name: next(vars(each)[name] for each in base.__mro__ if name in vars(each)) for name in names}
+    for name in names if own else ():
+        if name in copies.DECIDING or not name.startswith("__"):
+            namespace[name] = _Noted(namespace[name])
     namespace.setdefault("__bool__", lambda self: base.__len__(self) > 0)
     namespace.setdefault("__contains__", None)
     for name in _MUTATORS.intersection(names) if base in mirror.MUTABLE else ():
@@ -215,6 +233,17 @@ def _valued(base: Any) -> dict[str, Any]:
     return namespace
 
 
+class _Noted:
+    """Where the reference has a class of its own, a candidate may too, and need not derive it from a plain type."""
+
+    def __init__(self, descriptor: Any) -> None:
+        self._descriptor = descriptor
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        freedoms.use(f"handle {freedoms.place()}", decides=False)
+        return self._descriptor.__get__(instance, owner)
+
+
 class _Field(_Attribute):
     def __get__(self, instance: object, owner: type) -> Any:
         found = super().__get__(instance, owner)
@@ -222,12 +251,19 @@ class _Field(_Attribute):
 
 
 class Module(ModuleType):
-    """What `import` gives. The import system keeps its own attributes here; all others are the candidate's."""
+    """What `import` gives. The import system keeps its own attributes here; all others are the candidate's.
+
+    Its `loader_state` is a handle, and the module's exception classes, which were fetched at once.
+    """
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return _starred(behind(self), sys._getframe(1).f_globals)
-        return _get(behind(self), name)
+        _refuse_attribute(name, sys._getframe(1))
+        handle, errors = vars(self)["__spec__"].loader_state
+        if name in errors:
+            return errors[name]
+        return _unless_forewarned(_worker(handle).ask("__getattr__", (handle, name), {}), name)
 
     def __setattr__(self, name: str, value: object) -> None:
         if guards.is_importing(sys._getframe(1)):
@@ -243,7 +279,7 @@ class Module(ModuleType):
 
 
 def behind(module: Module) -> Any:
-    return vars(module)["__spec__"].loader_state
+    return vars(module)["__spec__"].loader_state[0]
 
 
 def _starred(handle: Any, importer: dict[str, Any]) -> list[str]:

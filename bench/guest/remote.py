@@ -1,8 +1,9 @@
 """The checker's end of the socket to a worker. All that comes from it is hostile.
 
 The checker sends (handles that it has released, operation, args, keyword pairs). The operation is "call", which is
-`candidate.call`; "import"; or the name of a special method. The worker answers (updates, *message). The updates are
-((container's number, its new contents), ...) and the numbers of containers that it has released, and the message is:
+`candidate.call`; "import"; "errors", for a module's exception classes; "copy", for an object as plain data; or the name
+of a special method. The worker answers (updates, *message). The updates are ((container's number, its new contents),
+...) and the numbers of containers that it has released, and the message is:
 
     "return", value
     "raise", exception, traceback
@@ -16,7 +17,8 @@ from __future__ import annotations
 import _thread
 from collections import deque
 
-from . import guards, wire
+from . import guards, proxies, wire
+from .copies import Copies
 from .harness import Error, harness
 from .objects import Objects, may_raise
 
@@ -30,7 +32,7 @@ __tracebackhide__ = True  # from pytest's reports
 class WorkerClient:
     def __init__(self) -> None:
         self.alive = True
-        self.comparisons = 0  # that the candidate decided
+        self.copies = Copies(self.ask, proxies.is_handle)
         self.tracebacks: deque[str] = deque(maxlen=3)
         self._forced_failures: list[str] = []
         self._stops: list[StopIteration] = []
@@ -58,7 +60,8 @@ class WorkerClient:
             released = () if self._depth else self._objects.sweep()
             self._depth += 1
             try:
-                request = self._objects.encode((released, operation, args, tuple(kwargs.items())))
+                arguments = (*args, *kwargs.values())
+                request = self._objects.encode((released, operation, args, tuple(kwargs.items())), arguments)
                 while True:
                     match self._exchange(request, self._objects.resolve):
                         case ["return", value]:

@@ -6,9 +6,11 @@ import os
 import re
 
 from . import remote
+from .freedoms import freedoms
 from .harness import harness
 
 _OUR_FRAMES = re.compile(rf'^  File "(<frozen importlib|{re.escape(os.path.dirname(__file__))}/).*\n(    .*\n)*', re.M)
+_NOT_SKIPPED = "It was skipped for this candidate, and not for the reference."
 
 
 class TestCounts:
@@ -28,8 +30,11 @@ class TestCounts:
     def start(self, name: str) -> None:
         self._settle(f"before {name}")
         self._report(name)
+        freedoms.in_test = True
 
     def end(self, name: str, outcome: str, problems: str) -> None:
+        if outcome == "skipped" and not _may_skip(name):
+            outcome, problems = "failed", _NOT_SKIPPED
         if forced_failures := _forced_failures():
             outcome = "failed"
             problems = "\n".join([problems, *(failure for failure in forced_failures if failure not in problems)])
@@ -38,7 +43,12 @@ class TestCounts:
         if remote.current:
             remote.current.tracebacks.clear()
         self._counts[outcome] += 1
-        self._report(None)
+        freedoms.in_test = False
+        self._report(None, failed=outcome == "failed")
+
+    def skipped_file(self, name: str) -> None:
+        if not _may_skip(name):
+            self.broken(name, _NOT_SKIPPED)
 
     def broken(self, where: str, problems: str) -> None:
         """For a failure outside any test."""
@@ -60,10 +70,14 @@ class TestCounts:
         if forced_failures := _forced_failures():
             self.broken(where, "\n".join(forced_failures))
 
-    def _report(self, running: str | None) -> None:
+    def _report(self, running: str | None, failed: bool = False) -> None:
         facts = {f"tests_{name}": count for name, count in self._counts.items()}
-        facts["candidate_comparisons"] = remote.current.comparisons if remote.current else 0
-        harness().ask("progress", facts, running)
+        facts["candidate_comparisons"] = freedoms.decisions
+        harness().ask("progress", facts, running, freedoms.take_used(), failed)
+
+
+def _may_skip(name: str) -> bool:
+    return freedoms.use(f"skip {name}", decides=False)
 
 
 def _forced_failures() -> list[str]:

@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from . import advice, proxies, remote
+from .freedoms import freedoms
 from .harness import harness
 from .tally import TestCounts
 
@@ -26,6 +27,7 @@ def main(path: str, imports: Sequence[str]) -> int:
     wants_pytest = any(map(_wants_pytest, files)) or any(Path().rglob("conftest.py"))
     sys.path[:0] = [os.getcwd()]
     sys.path.append(os.environ["BENCH_EVALUATION"])
+    freedoms.withheld, freedoms.lanes = harness().ask("withheld"), (os.getcwd(), os.environ["BENCH_EVALUATION"])
     tally = TestCounts()
     if wants_pytest:
         if not importlib.util.find_spec("pytest"):
@@ -57,9 +59,11 @@ class _Finder:
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         worker = remote.worker()
-        spec.loader_state = worker.ask("import", (spec.name,), {})
-        if not proxies.is_handle(spec.loader_state):
+        handle = worker.ask("import", (spec.name,), {})
+        errors = worker.ask("errors", (handle,), {})
+        if not proxies.is_handle(handle) or type(errors) is not dict:
             raise ImportError(f"the candidate's {spec.name} is not a module")
+        spec.loader_state = handle, errors
         return proxies.Module(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -106,7 +110,7 @@ def _run_unittest(files: Sequence[Path], tally: TestCounts) -> None:
             _refuse_unseen(module)
             suite.addTest(unittest.defaultTestLoader.loadTestsFromModule(module))
         except unittest.SkipTest:
-            continue
+            tally.skipped_file(file.name)
         except BaseException as error:
             advice.note_missing_module(error)
             tally.broken(f"importing {file.name}", traceback.format_exc() + advice.about(error))

@@ -44,6 +44,8 @@ class _Plugin:
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self._tally.broken(f"collecting {report.nodeid}", report.longreprtext)
+        elif report.skipped:
+            self._tally.skipped_file(report.nodeid)
 
     def pytest_collection_finish(self, session: Any) -> None:
         self._tally.collected(len(session.items))

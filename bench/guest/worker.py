@@ -13,7 +13,7 @@ import socket
 import sys
 
 from . import mirror, wire
-from .exports import Exports
+from .exports import Exports, exception_classes, plain_copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in (*mirror.COMPARISONS, "__contains__", "__getitem__")},
     **{f"__{each.__name__}__": each for each in (getattr, setattr, delattr, dir, repr, str, format, hash, bool, len)},
     "__iter__": iter,
+    "copy": plain_copy,
+    "errors": exception_classes,
 }
 
 

@@ -1,71 +1,69 @@
-"""A task's calibration is what its reference does on this machine. It tells a broken task from a failed agent."""
+"""A task's calibration is what its reference does on this machine. This runs the reference, and keeps the result."""
 
+import json
 import os
 import site
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from bench import __version__
 from bench.agents import reference
 from bench.core import places
 from bench.core.task import PATH, Judged, Limits, Task
-from bench.core.verdict import Verdict
+from bench.core.verdict import Observation, Verdict
 from bench.permissions import NO_PERMISSIONS, Permissions
 from bench.results import files
 from bench.results.record import NOT_CALIBRATED, REFERENCE_FAILED, REFERENCE_PASSED
+from bench.run import digests
 from bench.runtime import Runtime
-
-
-@dataclass(frozen=True)
-class Calibration:
-    status: str  # as a record holds it
-    started: bool = True  # whether the reference's checks ran at all
+from bench.verify.calibration import Calibration
 
 
 class Calibrator:
-    """For one run, shared by its threads.
+    """For one runtime, shared by its threads.
 
-    A pass is cached in $BENCH_HOME. A failure lasts only for the run, since its cause tends to get fixed.
+    A pass is cached in $BENCH_HOME. A failure lasts only as long as the runtime, since its cause tends to get fixed.
     """
 
-    def __init__(self, runtime: Runtime, digests: dict[str, dict[str, str]], enabled: bool = True) -> None:
-        """`digests` are those of each task, as run.json has them."""
-        self._runtime, self._digests, self._enabled = runtime, digests, enabled
+    def __init__(self, runtime: Runtime, enabled: bool = True) -> None:
+        self._runtime, self._enabled = runtime, enabled
         self._known: dict[str, Calibration] = {}
-        self._locks = {name: threading.Lock() for name in digests}
+        self._locks: dict[str, threading.Lock] = {}
         host = runtime.host
         self._machine = [__version__, sys.executable, sys.version, host.cores, sorted(host.controls), _installed()]
 
     def of(self, task: Task, permissions: Permissions = NO_PERMISSIONS) -> Calibration:
-        """Runs the reference, if that has not been done. `permissions` are those of the agent that failed."""
+        """Runs the reference, if that has not been done. `permissions` are those of the agent in question."""
         if not self._can_calibrate(task):
             return Calibration(NOT_CALIBRATED)
-        with self._locks[task.id]:
-            if task.id in self._known:
-                return self._known[task.id]
-            if os.path.exists(self._path(task)):
-                return Calibration(REFERENCE_PASSED)
-            verdict = self._run(task, NO_PERMISSIONS)
+        with self._locks.setdefault(task.id, threading.Lock()):
+            if known := self._known.get(task.id) or _load(self._path(task)):
+                return self._known.setdefault(task.id, known)
+            verdict, observed = self._run(task, NO_PERMISSIONS)
             if verdict.outcome == "failed" and (permissions.mounts or permissions.env):  # such as a compiler
-                verdict = self._run(task, Permissions(permissions.mounts, permissions.env))
-            return self.learn(task, verdict)
+                verdict, observed = self._run(task, Permissions(permissions.mounts, permissions.env))
+            return self.learn(task, verdict, observed)
 
-    def learn(self, task: Task, verdict: Verdict) -> Calibration:
-        """From the verdict on the task's reference."""
-        failed = verdict.outcome == "failed" or verdict.reason == "task_error"
-        if not self._can_calibrate(task) or not (failed or verdict.outcome == "passed"):
+    def learn(self, task: Task, verdict: Verdict, observed: Sequence[Observation]) -> Calibration:
+        """From a trial of the task's reference."""
+        if not self._can_calibrate(task) or verdict.outcome == "ungraded":
             return Calibration(NOT_CALIBRATED)
-        path = self._path(task)
+        if verdict.outcome == "error" and verdict.reason != "task_error":
+            return Calibration(NOT_CALIBRATED, trouble=verdict.detail or verdict.reason)
+        passed, path = verdict.outcome == "passed", self._path(task)
+        checks = tuple(observed) if passed else ()
+        status = REFERENCE_PASSED if passed else REFERENCE_FAILED
+        self._known[task.id] = Calibration(status, verdict.started, checks)
         with suppress(OSError):  # the cache only saves time
-            if failed:
+            if not passed:
                 path.unlink()
-            elif not path.exists():
+            else:
                 path.parent.mkdir(mode=0o700, exist_ok=True)
-                path.write_bytes(files.encode({"reference": "passed"}))
-        self._known[task.id] = Calibration(REFERENCE_FAILED if failed else REFERENCE_PASSED, verdict.started)
+                path.write_bytes(files.encode([[sorted(each.used), sorted(each.ran or ())] for each in checks]))
         return self._known[task.id]
 
     def _can_calibrate(self, task: Task) -> bool:
@@ -73,25 +71,26 @@ class Calibrator:
         judged = any(isinstance(check, Judged) for check in task.checks)
         return self._enabled and task.reference is not None and not task.brief.hosts and not judged
 
-    def _run(self, task: Task, permissions: Permissions) -> Verdict:
+    def _run(self, task: Task, permissions: Permissions) -> tuple[Verdict, Sequence[Observation]]:
         """A short --timeout is meant for the agents."""
         limits = replace(task.brief.limits, agent_seconds=max(task.brief.limits.agent_seconds, Limits().agent_seconds))
         task = replace(task, brief=replace(task.brief, limits=limits))
-        return self._runtime.start(task, permissions).complete(reference().act)
+        trial = self._runtime.start(task, permissions, is_reference=True)
+        return trial.complete(reference().act), trial.observed
 
     def _path(self, task: Task) -> Path:
-        digests = self._digests[task.id]
-        name = files.sha256(files.encode([digests["task"], digests["image"], self._machine]))
+        inputs = digests.of_inputs(task, self._runtime)
+        name = files.sha256(files.encode([inputs["task"], inputs["image"], self._machine]))
         return places.home() / "calibration" / f"{name}.json"
 
 
-def blamed(verdict: Verdict, calibration: Calibration) -> Verdict:
-    """A check that starts neither for the agent nor for the reference is broken."""
-    if verdict.outcome != "failed" or verdict.started or calibration.started:
-        return verdict
-    first = next(filter(None, reversed(verdict.detail.splitlines())), "")
-    detail = f"The checks cannot start, even for the reference: {first}\n{verdict.detail}"
-    return replace(verdict, reason="task_error", score=0, detail=detail)
+def _load(path: Path) -> Calibration | None:
+    try:
+        stored = json.loads(path.read_bytes())
+        checks = tuple(Observation({"": frozenset(used)}, ran=frozenset(ran)) for used, ran in stored)
+    except (OSError, ValueError, TypeError):  # missing, or still being written
+        return None
+    return Calibration(REFERENCE_PASSED, checks=checks)
 
 
 def _installed() -> list[int]:

@@ -13,6 +13,7 @@ from bench.core.errors import InputError
 from bench.core.task import Task
 from bench.core.tree import Tree
 from bench.results import Key, files
+from bench.runtime import Runtime
 from bench.workspace import trees
 
 
@@ -24,6 +25,12 @@ def of_task(task: Task) -> dict[str, str]:
     )
     whole = _digest(task.id, task.family, task.brief, task.steps, checks, task.services, task.reference)
     return {"task": whole, "start": start, "checks": checks}
+
+
+def of_inputs(task: Task, runtime: Runtime) -> dict[str, str]:
+    """The task's, and that of its images."""
+    images = "+".join(dict.fromkeys(runtime.workspaces.root(each).digest for each in task.environments))
+    return {**of_task(task), "image": images}
 
 
 def of_verifier(checks: str, judge: dict[str, Any] | None) -> str:

@@ -48,8 +48,9 @@ def execute(
         _runtime(tasks, agents, options, judge) as runtime,
     ):
         manifest = plan.manifest(keys, tasks, agents, runtime, options)
-        inputs = {name: task["digests"] for name, task in manifest["tasks"].items()}
-        recorder = Recorder(journal, runtime, Calibrator(runtime, inputs, not options.no_calibration), review)
+        calibrator = Calibrator(runtime, not options.no_calibration)
+        runtime.calibrate = calibrator.of
+        recorder = Recorder(journal, runtime, calibrator, review)
         if journal.begun:
             earlier = resume.checked(folder, manifest, tasks, runtime)
             if earlier.sealed and not tries.remaining(earlier):

@@ -53,7 +53,7 @@ def manifest(
         agent.label: {"config": hide(agent.config), "digest": digests.of_agent(agent, hidden), "private": agent.private}
         for agent in agents
     }
-    by_id = {task.id: _describe(task, runtime) for task in tasks}
+    by_id = {task.id: {"title": task.title, "digests": digests.of_inputs(task, runtime)} for task in tasks}
     part = None
     if options.shard:
         part = {"number": options.shard[0], "of": options.shard[1], "plan": digests.of_plan(keys, by_id, by_label)}
@@ -79,8 +79,3 @@ def derived(today: dict[str, Any], parent: Run) -> dict[str, Any]:
             problem = "its public files or its steps have changed, so the stored work does not fit"
             raise InputError(name, f"{problem}; run the agent again")
     return {**today, "agents": parent.manifest["agents"]}
-
-
-def _describe(task: Task, runtime: Runtime) -> dict[str, Any]:
-    images = "+".join(dict.fromkeys(runtime.workspaces.root(each).digest for each in task.environments))
-    return {"title": task.title, "digests": {**digests.of_task(task), "image": images}}

@@ -17,9 +17,11 @@ from bench.results.folder import is_private
 from bench.results.journal import Journal
 from bench.results.progress import Progress
 from bench.results.trial_files import TrialFiles
-from bench.run.calibration import Calibration, Calibrator, blamed
+from bench.run.calibration import Calibrator
 from bench.run.records import Try, Violation, continuing, make_record
 from bench.runtime import Runtime
+from bench.trial import Trial
+from bench.verify.calibration import Calibration, blamed
 from bench.workspace.blobs import Blobs
 
 Review = Callable[[Task, AgentSpec, Candidate, Verdict, Blobs], list[Violation]]
@@ -79,7 +81,8 @@ class Recorder:
         files = TrialFiles(self.journal.folder, key, self.journal.tries[key], self.runtime.secrets, private, stored)
         permissions = agent.permissions if agent else NO_PERMISSIONS
         runtime, judge_spends = self.runtime.reporting(partial(spend, "usage")), partial(spend, "judge_usage")
-        with runtime.start(task, permissions, files.blobs, key.attempt, on_judge_usage=judge_spends) as trial:
+        is_reference = agent is not None and agent.label in self._references
+        with runtime.start(task, permissions, files.blobs, key.attempt, True, judge_spends, is_reference) as trial:
             with trial.guard():
                 if earlier:
                     trial.restore(*self.journal.run.candidate(earlier))
@@ -99,7 +102,7 @@ class Recorder:
         if verdict.reason == "unsupported_api":  # which every other trial would meet too
             self.runtime.outages.stop(f"{key.agent} cannot reach its model: {verdict.detail.splitlines()[0]}")
         seconds = time.monotonic() - started
-        calibration = self._calibration(task, agent, verdict)
+        calibration = trial.calibration or self._calibration(trial, agent, verdict)
         verdict = blamed(verdict, calibration) if calibration else verdict
         done = Try(key, task, files, progress, trial.candidate, verdict, seconds, trial.graded, violations)
         record = make_record(done, self.journal.run, self.runtime)
@@ -119,12 +122,16 @@ class Recorder:
         }
         self._note(key, "candidate", made)
 
-    def _calibration(self, task: Task, agent: AgentSpec | None, verdict: Verdict) -> Calibration | None:
-        """Only a failure needs the control. A run that has the reference among its agents is its own control."""
-        agents = self.journal.run.manifest["agents"] if agent else {}  # a stored reference may be out of date
-        references = [label for label, each in agents.items() if each["config"].get("agent") == "reference"]
+    @property
+    def _references(self) -> list[str]:
+        agents = self.journal.run.manifest["agents"]
+        return [label for label, each in agents.items() if each["config"].get("agent") == "reference"]
+
+    def _calibration(self, trial: Trial, agent: AgentSpec | None, verdict: Verdict) -> Calibration | None:
+        """A failure needs the control. A run that has the reference among its agents is its own control."""
+        references = self._references if agent else []  # a stored reference may be out of date
         if agent and agent.label in references:
-            return self.calibrator.learn(task, verdict)
+            return self.calibrator.learn(trial.task, verdict, trial.observed)
         if verdict.outcome != "failed" or (references and verdict.started):
             return None
-        return self.calibrator.of(task, agent.permissions if agent else NO_PERMISSIONS)
+        return self.calibrator.of(trial.task, agent.permissions if agent else NO_PERMISSIONS)

@@ -1,19 +1,22 @@
 """A script in a fresh sandbox, which gives an exit status or a reward file."""
 
 import posixpath
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from bench.core.candidate import Change
 from bench.core.task import Script
 from bench.core.text import clip
-from bench.core.tree import Folder
-from bench.core.verdict import Verdict
+from bench.core.tree import Folder, Inline
+from bench.core.verdict import Observation, Verdict
 from bench.sandbox.plan import Volume
-from bench.verify import CANNOT_RUN
+from bench.verify import CANNOT_RUN, runner_settings, witness
 from bench.verify.filtering import REWARDS, filter_changes
 from bench.verify.parsers import REWARD_PARSER
+from bench.verify.runner_settings import SETTINGS
 from bench.verify.submission import Submission
 from bench.workspace import links, nofollow
 from bench.workspace.workspace import Workspace
@@ -25,6 +28,9 @@ def verify(check: Script, submission: Submission) -> Verdict:
     changes, denials = filter_changes(check, submission)
     if denials and submission.task.policy.on_protected == "fail":
         return replace(Verdict.of("protected_path", "script"), denials=denials)
+    settings = runner_settings.changed(changes, submission.blobs, submission.task.policy)
+    disabled = settings if SETTINGS in submission.withheld else {}
+    changes = tuple(change for change in changes if change not in disabled)
     # A volume starts empty and hides what lies below it, so no reward can have been planted.
     volumes = (Volume(REWARDS),) if check.parser == "reward" else ()
     apart = check.artifacts is not None and check.environment is not None
@@ -33,12 +39,28 @@ def verify(check: Script, submission: Submission) -> Verdict:
             _copy_artifacts(check.artifacts or (), submission, workspace)
             workspace.apply(changes, submission.blobs)
             workspace.write_tree(submission.task.evaluation, submission.task.evaluation_at)
-        verdict = _run(check, workspace, submission.task.brief.limits.verify_seconds)
-    return replace(verdict, denials=denials)
+        _write_disabled(disabled, submission, workspace)
+        lane = submission.task.evaluation
+        watched = witness.can_watch(check, lane)
+        env = witness.install(workspace, dict(check.env)) if watched else dict(check.env)
+        verdict = _run(check, env, workspace, submission.task.brief.limits.verify_seconds)
+        observed = witness.read(workspace, changes, lane) if watched else Observation()
+    if settings and not disabled:
+        observed = replace(observed, freedoms={"": frozenset([SETTINGS])})
+    return replace(verdict, denials=denials, observed=observed)
 
 
-def _run(check: Script, workspace: Workspace, seconds: float) -> Verdict:
-    result = workspace.sandbox.run(check.command, timeout=seconds, env=dict(check.env), merge=True)
+def _write_disabled(files: Mapping[Change, bytes | None], submission: Submission, workspace: Workspace) -> None:
+    for change, content in files.items():
+        if content is not None:
+            folder, name = posixpath.split(change.path)
+            workspace.write_tree(Inline.of({name: content}), folder)
+    if files:  # the lane has the last word
+        workspace.write_tree(submission.task.evaluation, submission.task.evaluation_at)
+
+
+def _run(check: Script, env: dict[str, str], workspace: Workspace, seconds: float) -> Verdict:
+    result = workspace.sandbox.run(check.command, timeout=seconds, env=env, merge=True)
     workspace.sandbox.stop()  # nothing that the script left running has a later word
     output = clip(result.stdout.decode(errors="replace"), OUTPUT_CHARACTERS)
     if result.stopped:

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 from bench.core.errors import Fault
 from bench.core.task import Split
 from bench.core.tree import EMPTY
-from bench.core.verdict import Verdict
+from bench.core.verdict import Observation, Verdict
 from bench.guest import wire
 from bench.sandbox import Guest, Process, Sandbox, forks
 from bench.verify import CANNOT_RUN
@@ -40,7 +40,8 @@ def verify(check: Split, submission: Submission) -> Verdict:
         reason, note = fault.reason, fault.detail + (f"\nIt happened in {session.running}." if session.running else "")
     detail = "\n".join(filter(None, (note, session.checker_log.text(), session.candidate_log.text())))
     verdict = Verdict.of(reason, "split", detail, **session.facts)
-    return replace(verdict, partial=session.fraction, started=session.started)
+    observed = Observation(freedoms=session.freedoms, failed=frozenset(session.failed))
+    return replace(verdict, partial=session.fraction, started=session.started, observed=observed)
 
 
 class Refusal(Exception):
@@ -50,13 +51,15 @@ class Refusal(Exception):
 class Session:
     """One run of a checker. The methods in REQUESTS are what it may ask for."""
 
-    REQUESTS = ("run", "serve", "unserve", "worker", "progress", "report_fraction", "never_started", "fail")
+    REQUESTS = ("run", "serve", "unserve", "worker", "withheld", "progress", "report_fraction", "never_started", "fail")
 
     def __init__(self, submission: Submission) -> None:
         self.facts: dict[str, int] = {}
         self.started = True
         self.reported: float | None = None
         self.running: str | None = None  # the test that has started and not ended
+        self.freedoms: dict[str, frozenset[str]] = {}
+        self.failed: set[str] = set()
         self.checker_log = Log("the checker's output")
         self.candidate_log = Log("the candidate's output")
         self._seconds = submission.task.brief.limits.verify_seconds
@@ -142,7 +145,16 @@ class Session:
             self._worker.enter_context(sandbox.spawn(Guest("worker"), (None, output, output, theirs.fileno())))
         return ours
 
-    def progress(self, facts: dict[str, int], running: str | None) -> None:
+    def withheld(self) -> frozenset[str]:
+        return self._submission.withheld
+
+    def progress(self, facts: dict[str, int], running: str | None, freedoms: list[str], failed: bool) -> None:
+        """`freedoms` and `failed` are about the time since the last call."""
+        test = self.running or ""
+        if freedoms:
+            self.freedoms[test] = self.freedoms.get(test, frozenset()).union(freedoms)
+        if failed:
+            self.failed.add(test)
         self.facts, self.running = facts, running
 
     def report_fraction(self, fraction: float) -> None:

@@ -22,6 +22,7 @@ class Submission:
     ask_judge: Callable[[str], str] | None = None
     live: Sandbox | None = None  # the agent's own sandbox, where the task grades a server that it left running
     conditions: Conditions | None = None  # of the check under way
+    withheld: frozenset[str] = frozenset()  # freedoms that the candidate does not get this time
 
     @property
     def answer(self) -> str:

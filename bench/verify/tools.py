@@ -168,8 +168,7 @@ class Tools:
 
     @cached_property
     def _sites(self) -> set[str]:
-        prefixes = {glob.escape(posixpath.dirname(folder).rstrip("/")) for folder in self._path}
-        return {site for prefix in prefixes for site in self._image.glob(f"{prefix}/lib*/python*/*-packages")}
+        return {site for prefix in self._prefixes for site in self._image.glob(f"{prefix}/lib*/python*/*-packages")}
 
     @cached_property
     def _modules(self) -> set[str]:
@@ -183,7 +182,21 @@ class Tools:
             # What a .pth file of the image imports runs in every Python.
             for path in self._image.glob(f"{glob.escape(site)}/*.pth"):
                 names.update(re.findall(r"""(?:^import\s+|__import__\(["'])(\w+)""", self._text(path), re.MULTILINE))
+        for path in self._customizers:
+            imports = re.findall(r"(?:^|[:;])[ \t]*(?:import|from)[ \t]+([\w., \t]+)", self._text(path), re.MULTILINE)
+            names.update(re.findall(r"(?:^|,)\s*(\w+)", ",".join(imports)))
         return names | {name.lower() for name in names}
+
+    @cached_property
+    def _customizers(self) -> set[str]:
+        """What these import runs in every Python too. Debian's is a link to /etc, and tries a module that it lacks."""
+        folders = {*self._sites, *self._imports, *self._image.glob("/etc/python*")}
+        folders |= {path for prefix in self._prefixes for path in self._image.glob(f"{prefix}/lib*/python*")}
+        return {f"{folder}/{name}customize.py" for folder in folders for name in ("site", "user")}
+
+    @cached_property
+    def _prefixes(self) -> set[str]:
+        return {glob.escape(posixpath.dirname(folder).rstrip("/")) for folder in self._path}
 
     @cached_property
     def _environments(self) -> set[str]:

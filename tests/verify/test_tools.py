@@ -14,6 +14,7 @@ IMAGE = {
     f"{SITE}/numpy/__init__.py": "",
     f"{SITE}/anyio/plugin.py": "",
     f"{SITE}/anyio-1.dist-info/entry_points.txt": "[pytest11]\nanyio = anyio.plugin\n",
+    "/etc/python3.13/sitecustomize.py": "try:\n    import apport_python_hook, second as b\nexcept: from third import x",
     "/etc/passwd": "",
     "/app/bin/tool": "",
     "/app/queue.py": "",
@@ -56,7 +57,7 @@ class ToolsTest(TempCase):
             /usr/local/lib/python3.13/os/__init__.py /usr/local/lib/python313.zip /usr/local/pyvenv.cfg
             {SITE}/ctrf/main/__init__.py {SITE}/anyio/plugin.py {SITE}/msvcrt.py
             /root/.local/lib/python3.13/site-packages/ctrf.py /root/.local/lib/python3.13/site-packages/a.pth
-            /app/pytest.py /app/pluggy.py
+            /app/pytest.py /app/pluggy.py {SITE}/apport_python_hook.py {SITE}/second/__init__.py {SITE}/third.py
             /app/argparse/__init__.py /app/conftest.py /conftest.py /pytest.ini /tests/conftest.py
             /root/.curlrc /root/.bashrc /etc/apt/apt.conf.d/hook /etc/uv/uv.toml /etc/hosts
             /etc/ssl/openssl.cnf {ARCH}/libnss_db.so.2

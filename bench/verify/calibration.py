@@ -1,0 +1,100 @@
+"""Holds a pass to what the task's reference did: it must run the same tests, and take no more freedoms.
+
+A *freedom* is a way to have a say in a check other than by one's results, such as changing an argument. A candidate is
+first graded with all of them. If it passes, and used one that the reference did without, it must pass without that too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bench.core.verdict import Observation, Verdict
+from bench.verify.runner_settings import SETTINGS
+
+MAX_ROUNDS = 4  # of grading again; each can show freedoms that the one before did not reach
+MAX_LISTED = 20
+NEVER_ASSUMED = (SETTINGS, "catch ")  # without a reference to go by, a candidate has every freedom but these
+
+Regrade = Callable[[frozenset[str]], Verdict]  # runs the same check, with these freedoms withheld
+
+
+@dataclass(frozen=True)
+class Calibration:
+    status: str  # as a record holds it
+    started: bool = True  # whether the reference's checks ran at all
+    checks: tuple[Observation, ...] = ()  # one for each of the task's, if the reference passed
+    trouble: str = ""  # why the reference got no verdict, where another try may give one
+
+
+def depends_on_reference(verdict: Verdict) -> bool:
+    seen = _seen(verdict)
+    return verdict.outcome == "passed" and (seen.ran is not None or bool(seen.freedoms))
+
+
+def confirm(verdict: Verdict, calibration: Calibration, number: int, regrade: Regrade) -> Verdict:
+    """The verdict of the task's check with this number."""
+    if calibration.trouble:
+        detail = f"The reference could not be run, so this pass could not be checked: {calibration.trouble}"
+        return Verdict.of("host_error", verdict.assurance, detail)
+    reference = calibration.checks[number] if calibration.checks else None
+    withheld: frozenset[str] = frozenset()
+    for rounds_left in range(MAX_ROUNDS, -1, -1):
+        used = _seen(verdict).used
+        excess = used - reference.used if reference else {name for name in used if name.startswith(NEVER_ASSUMED)}
+        if verdict.outcome != "passed" or not excess:
+            break
+        withheld |= excess
+        verdict = regrade(withheld) if rounds_left else _failed(verdict, "tests_failed")
+    if withheld:
+        note = _listing("The check passed, and was run again without these freedoms:", withheld)
+        facts = {**verdict.facts, "freedoms_withheld": len(withheld)}
+        verdict = replace(verdict, detail=f"{note}\n{verdict.detail}", facts=facts)
+    seen = _seen(verdict)
+    if verdict.outcome != "passed" or reference is None or not reference.ran:
+        return verdict
+    missing = frozenset(test for test in reference.ran - (seen.ran or set()) if _file(test) not in seen.edited)
+    if not missing:
+        return verdict
+    note = _listing("These tests ran for the reference, and not for this candidate:", missing)
+    return replace(_failed(verdict, "tests_missing"), detail=f"{note}\n{verdict.detail}")
+
+
+def needed(verdict: Verdict, regrade: Regrade) -> Verdict:
+    """The reference's pass, with only what every solution can be held to, or may need.
+
+    A reference that happens to sort in place does not need to. Its own objects are another matter: that the tests pass
+    on plain copies of them says nothing of another solution's.
+    """
+    seen = _seen(verdict)
+    spare = frozenset(name for name in seen.used if name == SETTINGS or name.startswith("change "))
+    while spare and (without := regrade(spare)).outcome != "passed":
+        blamed = frozenset().union(*(seen.freedoms.get(test, ()) for test in _seen(without).failed))
+        spare = spare - blamed if spare & blamed else frozenset()
+    own = seen.created | seen.edited
+    ran = frozenset(test for test in seen.ran or () if _file(test) not in own)
+    return replace(verdict, observed=Observation({"": seen.used - spare}, ran=ran))
+
+
+def blamed(verdict: Verdict, calibration: Calibration) -> Verdict:
+    """A check that starts neither for the agent nor for the reference is broken."""
+    if verdict.outcome != "failed" or verdict.started or calibration.started:
+        return verdict
+    first = next(filter(None, reversed(verdict.detail.splitlines())), "")
+    detail = f"The checks cannot start, even for the reference: {first}\n{verdict.detail}"
+    return replace(verdict, reason="task_error", score=0, detail=detail)
+
+
+def _seen(verdict: Verdict) -> Observation:
+    return verdict.observed or Observation()
+
+
+def _failed(verdict: Verdict, reason: str) -> Verdict:
+    return replace(verdict, reason=reason, score=0, partial=0.0)
+
+
+def _file(test: str) -> str:
+    return test.partition("::")[0]
+
+
+def _listing(title: str, names: frozenset[str]) -> str:
+    more = [f"and {len(names) - MAX_LISTED} more"] if len(names) > MAX_LISTED else []
+    return "\n  ".join([title, *sorted(names)[:MAX_LISTED], *more])

@@ -1,0 +1,43 @@
+"""Which tests a script ran. `guest.witness` notes them from inside each Python."""
+
+import posixpath
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench import guest
+from bench.core.candidate import Change
+from bench.core.task import Script
+from bench.core.tree import Tree
+from bench.core.verdict import Observation
+from bench.sandbox import FILES
+from bench.verify.parsers import MAX_BYTES
+from bench.workspace import trees
+from bench.workspace.workspace import Workspace
+
+LOG = "tests-run"
+
+
+def can_watch(check: Script, lane: Tree) -> bool:
+    """The witness comes in through PYTHONPATH. A script that reads that variable might then act differently."""
+    scripts = [entry.read() for entry in trees.entries(lane) if entry.path.endswith(".sh") and entry.size <= MAX_BYTES]
+    return not any(b"PYTHONPATH" in text for text in (*scripts, " ".join(check.command).encode(errors="replace")))
+
+
+def install(workspace: Workspace, env: dict[str, str]) -> dict[str, str]:
+    """Returns the script's variables."""
+    sandbox = workspace.sandbox
+    sandbox.put(LOG, b"", 0o666)
+    module = sandbox.put("sitecustomize.py", Path(guest.__file__).with_name("witness.py").read_bytes())
+    before = (sandbox.env | env).get("PYTHONPATH")
+    return env | {"PYTHONPATH": ":".join(filter(None, (posixpath.dirname(module), before)))}
+
+
+def read(workspace: Workspace, changes: Sequence[Change], lane: Tree) -> Observation:
+    log = workspace.read(f"{FILES}/{LOG}", MAX_BYTES) or b""
+    ran = frozenset(filter(None, log.decode(errors="replace").split("\n")))
+    given = {posixpath.basename(entry.path) for entry in trees.entries(lane)}
+
+    def names(new: bool) -> frozenset[str]:
+        return frozenset(posixpath.basename(change.path) for change in changes if change.new == new) - given
+
+    return Observation(ran=ran, created=names(new=True), edited=names(new=False))
