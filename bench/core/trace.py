@@ -22,9 +22,19 @@ class Denial:
     detail: str = ""
 
 
+@dataclass(frozen=True)
+class FolderDenial(Denial):
+    """The denials of many paths, in one line. `target` is their folder."""
+
+    names: tuple[str, ...] = field(default=(), repr=False)  # the paths, relative to it
+
+
 @dataclass
 class Trace:
-    """Each entry has `order` (over all four lists), `source` ("harness" or "agent"), `kind` and `text`."""
+    """Each entry has `order` (over all four lists), `source` ("harness" or "agent"), `kind` and `text`.
+
+    One whose text was cut also has `left_out`, the number of characters that it lost.
+    """
 
     actions: list[Entry] = field(default_factory=list)
     observations: list[Entry] = field(default_factory=list)
@@ -59,7 +69,10 @@ class Trace:
     def _add(self, entries: list[Entry], kind: str, text: str, claimed: bool, more: Entry) -> None:
         with self._lock:
             # Past the budget entries get short, and none is dropped: a trace never loses its end.
-            text = clip(text, ENTRY_CHARACTERS if self._characters < TRACE_CHARACTERS else 2000)
+            limit = ENTRY_CHARACTERS if self._characters < TRACE_CHARACTERS else 2000
+            if len(text) > limit:
+                more = {**more, "left_out": len(text) - limit}
+                text = clip(text, limit)
             self._characters += len(text)
             order = len(self.actions) + len(self.observations) + len(self.errors) + len(self.violations)
             source = "agent" if claimed else "harness"

@@ -43,7 +43,7 @@ class Record:
     ending: str | None = None  # how the agent stopped
     exit_status: int | None = None
     waited_seconds: float = 0
-    changed: int = 0  # how many paths; `changes` lists the first MAX_CHANGES
+    changed: int = 0  # how many paths; `changes` has at most MAX_CHANGES entries, some for whole folders
     changes: list[dict[str, str]] = field(default_factory=list)
     denials: list[dict[str, str]] = field(default_factory=list)
     violations: list[dict[str, Any]] = field(default_factory=list)

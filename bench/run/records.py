@@ -1,12 +1,15 @@
 """What a record says of a trial, and whether its agent is to be run again."""
 
 import json
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bench.core.candidate import Candidate, Ending, Usage, Work
+from bench.core.candidate import Candidate, Change, Ending, Usage, Work
+from bench.core.excerpts import shares
 from bench.core.task import Judged, Task
+from bench.core.trace import FolderDenial
 from bench.core.verdict import REASONS, Verdict
 from bench.results import Key, Record, Run
 from bench.results.progress import Progress
@@ -15,7 +18,7 @@ from bench.results.secrets import Secrets
 from bench.results.trial_files import TrialFiles
 from bench.run import digests
 from bench.runtime import Runtime
-from bench.workspace import policy
+from bench.workspace import listing, policy
 
 Violation = dict[str, Any]
 
@@ -43,7 +46,7 @@ def make_record(done: Try, run: Run, runtime: Runtime) -> Record:
     steps, manifest, secrets, violations = candidate.steps, run.manifest, runtime.secrets, done.violations
     judge = judge_of(task, runtime)
     error = f"{verdict.reason}: {REASONS[verdict.reason][1]}" if verdict.outcome == "error" else None
-    files.put_trace(candidate, error, violations, _dropped(task, steps[-1]) if steps else [])
+    files.put_trace(candidate, error, violations, _dropped(task, steps[-1], verdict) if steps else [])
     complaints = [_complaint(work, secrets) for work in steps] if verdict.outcome == "failed" else []
     files.put_detail("\n".join(filter(None, [*complaints, verdict.detail])))
     changes = policy.notable(steps[-1].changes) if steps else ()
@@ -71,8 +74,8 @@ def make_record(done: Try, run: Run, runtime: Runtime) -> Record:
         exit_status=endings[0].exit_status if endings else None,
         waited_seconds=round(sum(work.ending.waited_seconds for work in steps), 3),
         changed=len(changes),
-        changes=[{"path": secrets.hide(each.path), "kind": each.kind} for each in changes[:MAX_CHANGES]],
-        denials=secrets.hide([vars(denial) for denial in denials]),
+        changes=_listed(changes, secrets),
+        denials=secrets.hide([{"control": d.control, "target": d.target, "detail": d.detail} for d in denials]),
         violations=secrets.hide([*seen, *violations]),
         checks=[{"reason": p.reason, "score": p.score, "assurance": p.assurance} for p in verdict.parts],
         facts=dict(verdict.facts),
@@ -133,10 +136,22 @@ def continuing(record: Record, earlier: Record, private: bool) -> Record:
     )
 
 
-def _dropped(task: Task, work: Work) -> list[int]:
-    """Denials cannot tell: some changes are dropped without one, and their number is capped."""
-    kept = set(policy.screen(task.policy, work.changes, task)[0])
-    return [place for place, change in enumerate(work.changes) if change not in kept]
+def _listed(changes: Sequence[Change], secrets: Secrets) -> list[dict[str, str]]:
+    arranged = listing.arrange(changes)
+    paths, folders = shares([len(arranged.own), len(arranged.folders)], MAX_CHANGES)
+    entries = [{"path": secrets.hide(change.path), "kind": change.kind} for change in arranged.own[:paths]]
+    for folder in arranged.folders[:folders]:
+        entries.append({"path": secrets.hide(folder.name), "kind": "summary", "detail": folder.contents})
+    return entries
+
+
+def _dropped(task: Task, work: Work, verdict: Verdict) -> list[int]:
+    """A record's denials cannot tell: some changes are dropped without one, and some share one with their folder."""
+    kept = {change.path for change in policy.screen(task.policy, work.changes, task)[0]}
+    for denial in verdict.denials:  # a verifier drops more
+        if isinstance(denial, FolderDenial):
+            kept.difference_update(posixpath.normpath(posixpath.join(denial.target, name)) for name in denial.names)
+    return [place for place, change in enumerate(work.changes) if change.path not in kept]
 
 
 def _complaint(work: Work, secrets: Secrets) -> str:

@@ -1,48 +1,60 @@
 """What a judge is shown of an agent's work: for each step, the transcript and the changes. All of it is hostile."""
 
+import hashlib
 import re
-import stat
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bench.core.candidate import Change, Work
+from bench.core.excerpts import excerpt, shares
 from bench.core.task import Step
 from bench.core.text import clip, printable
 from bench.core.trace import ENTRY_CHARACTERS
-from bench.workspace import changes, patch, policy
-from bench.workspace.blobs import Blobs
+from bench.workspace import changes, diffs, listing, policy
+from bench.workspace.blobs import CHUNK, Blobs
 
 LEAST = 200  # characters of one piece that are worth showing
-OVERHEAD = 100  # characters that fencing one piece costs
-MAX_DIFFS = 2000  # beyond these, a step's changes are only named
-DIFF_BYTES = 1 << 20
-COMMIT_BYTES = 64 << 10
+FENCE = 55  # characters that fencing one piece costs
+MAX_PIECES = 2000  # files or commits that are read for one section
+MAX_BYTES = 16 << 20  # that are read for one section
+COMMIT_BYTES = 16 << 10
 
 # These say which agent it is, not what it did. A judge that cannot tell treatment from baseline favours neither.
 _ABOUT_THE_AGENT = ("command", "loaded", "replay")
 _IN_GIT = re.compile(r"(?:^|/)\.git/(.+)", re.DOTALL)
-_GIT_NOISE = re.compile(
-    r"index|[A-Z_]+_HEAD|COMMIT_EDITMSG|description|hooks/[^/]+\.sample|logs/refs/.*|objects/info/.*"
-)
+_GIT_OBJECT = re.compile(r"objects/[0-9a-f]{2}/[0-9a-f]{38,62}")
+_GIT_UNREAD = re.compile(r"objects/.*|hooks/[^/]+\.sample", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    step: int
     what: str  # in the harness's words
-    text: str  # the agent's; empty where `what` says it all
-    final: bool = False  # the end of a step's transcript
+    text: str = ""  # the agent's; empty where `what` says it all
+    left_out: int = 0  # characters that this stands for but does not show, as `what` or a note in `text` says
+
+    @property
+    def frame(self) -> int:
+        """The characters that it takes beside its text."""
+        return len(self.what) + FENCE
 
 
-def collect(steps: Sequence[Step], works: Sequence[Work], blobs: Blobs) -> list[Evidence]:
+@dataclass(frozen=True)
+class Section:
+    """Pieces of one kind. They share a part of the budget, so a flood of them crowds out no other kind."""
+
+    step: int
+    pieces: Sequence[Evidence]
+
+
+def collect(steps: Sequence[Step], works: Sequence[Work], blobs: Blobs) -> list[Section]:
     found = []
     for index, (work, made) in enumerate(zip(works, own_changes(steps, works), strict=True)):
-        found += [Evidence(index, what, printable(text)) for what, text in transcript(work)]
-        found.append(Evidence(index, "final reply", printable(work.answer) or "\n", final=True))
-        shown = [Evidence(index, what, printable(text)) for what, text in _changes(made, blobs)]
-        nothing = "Its changes could not be captured." if work.refused else "It changed no file."
-        found += shown or [Evidence(index, nothing, "")]
+        said = [transcript(work), [Evidence("final reply", work.answer or "\n")]]
+        done = [pieces for pieces in _changes(made, work, blobs) if pieces]
+        nothing = Evidence("Its changes could not be captured." if work.refused else "It changed no file.")
+        for pieces in filter(None, said + (done or [[nothing]])):
+            found.append(Section(index, [replace(each, text=printable(each.text)) for each in pieces]))
     return found
 
 
@@ -54,106 +66,161 @@ def own_changes(steps: Sequence[Step], works: Sequence[Work]) -> list[tuple[Chan
     ]
 
 
-def transcript(work: Work) -> Iterator[tuple[str, str]]:
-    """What each entry is, and its text; without the final reply."""
+def transcript(work: Work) -> list[Evidence]:
+    """Without the final reply."""
     entries = [entry for entry in work.trace.entries() if entry["kind"] not in _ABOUT_THE_AGENT and entry["text"]]
     reply = clip(work.answer, ENTRY_CHARACTERS)
     last = max((at for at, entry in enumerate(entries) if entry["kind"] in ("stdout", "message")), default=None)
+    found = []
     for at, entry in enumerate(entries):
         if at != last or entry["text"] != reply:
             kind = entry["kind"] if re.fullmatch(r"[a-z_]{1,20}", entry["kind"]) else "entry"
-            yield f"{kind}, {'seen by the harness' if entry['source'] == 'harness' else 'as reported'}", entry["text"]
+            source = "seen by the harness" if entry["source"] == "harness" else "as reported"
+            found.append(Evidence(f"{kind}, {source}", entry["text"], entry.get("left_out", 0)))
+    return found
 
 
-def fit(whole: Sequence[Evidence], budget: int) -> tuple[list[Evidence], int]:
-    """The pieces of evidence in about `budget` characters, and how many characters that leaves out. Each cut is marked.
+def fit(whole: Sequence[Section], budget: int) -> list[Section]:
+    """The evidence in about `budget` characters, shared fairly among the sections and then within each."""
+    sizes = [sum(each.frame + len(each.text) for each in section.pieces) for section in whole]
+    rooms = shares(sizes, budget)
+    return [replace(section, pieces=_fitted(section.pieces, room)) for section, room in zip(whole, rooms, strict=True)]
 
-    The longest are cut first, in their middle, so that a flood of output cannot push a command out of sight.
-    """
-    kept = list(whole)
-    if sum(min(len(each.text), LEAST) + OVERHEAD for each in kept) > budget:
-        kept = _thinned(kept, budget // (LEAST + OVERHEAD))
-    room, sizes = budget - OVERHEAD * len(kept), sorted(len(each.text) for each in kept)
-    cap = max(sizes, default=0)
-    for done, size in enumerate(sizes):
-        if size * (len(sizes) - done) > room:
-            cap = max(LEAST, room // (len(sizes) - done))
+
+def _fitted(pieces: Sequence[Evidence], room: int) -> list[Evidence]:
+    pieces = _thinned(pieces, room)
+    limits = shares([len(each.text) for each in pieces], room - sum(each.frame for each in pieces))
+    fitted = []
+    for each, limit in zip(pieces, limits, strict=True):
+        text, cut = excerpt(each.text, max(LEAST, limit))
+        fitted.append(Evidence(each.what, text, each.left_out + cut))
+    return fitted
+
+
+def _thinned(pieces: Sequence[Evidence], room: int) -> Sequence[Evidence]:
+    """Drops pieces from the middle until each of the others can have enough room to be worth showing."""
+    kept = 0
+    for at in sorted(range(len(pieces)), key=lambda at: min(at, len(pieces) - 1.5 - at)):
+        room -= pieces[at].frame + min(LEAST, len(pieces[at].text))
+        if room < 0 and kept:
             break
-        room -= size
-    left_out = sum(len(each.text) for each in whole) - sum(min(len(each.text), cap) for each in kept)
-    return [replace(each, text=clip(each.text, cap)) for each in kept], left_out
+        kept += 1
+    start, end = kept // 2, len(pieces) - (kept + 1) // 2
+    if start == end:
+        return pieces
+    count = sum(len(each.text or each.what) + each.left_out for each in pieces[start:end])
+    return [*pieces[:start], _gap(f"{end - start} entries", count), *pieces[end:]]
 
 
-def _thinned(whole: list[Evidence], most: int) -> list[Evidence]:
-    """Drops the middle of each step's transcript, and of its changes."""
-    runs: list[list[Evidence]] = []
-    for each in whole:
-        if not runs or runs[-1][-1].final or runs[-1][-1].step != each.step:
-            runs.append([])
-        runs[-1].append(each)
-    kept, half = [], max(1, most // len(runs) // 2)
-    for run in runs:
-        if (dropped := len(run) - 2 * half) > 0:
-            run[half:-half] = [Evidence(run[0].step, f"[... {dropped} entries left out ...]", "")]
-        kept += run
-    return kept
+def _gap(what: str, characters: int) -> Evidence:
+    return Evidence(f"[... {what} left out: {characters} characters ...]", left_out=characters)
 
 
-def _changes(made: Sequence[Change], blobs: Blobs) -> Iterator[tuple[str, str]]:
+def _weight(unread: Sequence[Change], blobs: Blobs) -> int:
+    """A byte that is not read counts as a character."""
+    return sum(len(change.path) + diffs.size(change, blobs) for change in unread)
+
+
+def _changes(made: Sequence[Change], work: Work, blobs: Blobs) -> Iterator[list[Evidence]]:
+    """The pieces of each section, with the agent's own edits first."""
     files = policy.notable(made)
-    if files:
-        yield "changed paths", "\n".join(map(summary, files))
-    for change in [change for change in files if change.kind in ("write", "delete")][:MAX_DIFFS]:
-        if text := _diff(change, blobs):
-            yield "changed file", f"{summary(change)}\n{text}"
-    if len(files) > MAX_DIFFS:
-        yield f"[... the content of the files after the first {MAX_DIFFS} is left out ...]", ""
+    arranged = listing.arrange(files)
+    if arranged.own:
+        yield [Evidence("changed paths", "\n".join(map(listing.line, arranged.own)))]
+    for group in arranged.groups:
+        yield _files("changed file", group, blobs)
+    yield [_folder(folder, blobs) for folder in arranged.folders]
+    yield _files("file in a crowded folder", arranged.crowds, blobs)
+    shown = {change.path for change in files}
+    yield from _git_and_caches([change for change in made if change.path not in shown], work, blobs)
+
+
+def _folder(folder: listing.Folder, blobs: Blobs) -> Evidence:
+    if folder.opened:
+        return Evidence("folder", folder.line)
+    return Evidence("folder whose files are left out", folder.line, _weight(folder.changes, blobs))
+
+
+def _files(what: str, group: Sequence[Change], blobs: Blobs) -> list[Evidence]:
+    found = []
+    for diff in diffs.readable(group[:MAX_PIECES], blobs, MAX_BYTES):
+        text = f"{listing.line(diff.change)}\n{diff.hunks}"
+        found.append(Evidence(f"{what} ({diff.note})" if diff.note else what, text, diff.unread))
+    if unread := group[MAX_PIECES:]:
+        found.append(_gap(f"{len(unread)} more files", _weight(unread, blobs)))
+    return found
+
+
+def _git_and_caches(made: Sequence[Change], work: Work, blobs: Blobs) -> Iterator[list[Evidence]]:
+    """Git's index, its trees and its copies of the workspace's files are passed over: they only mirror the work."""
+    commits, copies, hooks, others, unread = [], [], [], [], []
     for change in made:
-        inside = _IN_GIT.search(change.path)
-        if not inside or change.kind == "directory" or _GIT_NOISE.fullmatch(inside[1]):
+        match = _IN_GIT.search(change.path)
+        name = match[1] if match else ""
+        kind, size = _object(change, blobs) if _GIT_OBJECT.fullmatch(name) else ("", 0)
+        if change.kind == "directory" or name == "index" or kind == "tree":
             continue
-        if not inside[1].startswith("objects/"):
-            what = "git hook" if inside[1].startswith("hooks/") else "git's own file"
-            yield what, f"{summary(change)}\n{_diff(change, blobs)}"
-        elif change.kind == "write" and inside[1].endswith(".pack"):
-            yield "It packed git objects. Commits among those are not shown.", ""
-        elif change.kind == "write" and change.digest and (commit := _commit(change, blobs)):
-            yield "git commit", commit
+        if kind == "commit":
+            commits.append((change, size))
+        elif kind == "blob":
+            copies.append((change, size))
+        elif not name or _GIT_UNREAD.fullmatch(name):
+            unread.append(change)
+        elif name.startswith("hooks/"):
+            hooks.append(change)
+        else:
+            others.append(change)
+    yield [_commit(change, size, blobs) for change, size in commits[:MAX_PIECES]]
+    yield _files("git hook", hooks, blobs)
+    yield _files("git's own file", others, blobs)
+    gaps = []
+    if more := commits[MAX_PIECES:]:
+        gaps.append(_gap(f"{len(more)} more commits", sum(size for _, size in more)))
+    if only_in_git := _not_in_workspace(copies, work, blobs):
+        gaps.append(_gap(f"{len(only_in_git)} versions of files that only git holds", sum(only_in_git)))
+    if unread:
+        what = f"{len(unread)} files of tools' caches and of git's store, with any packed commits,"
+        gaps.append(_gap(what, _weight(unread, blobs)))
+    yield gaps
 
 
-def summary(change: Change) -> str:
-    """One line: + for new, - for deleted and ~ for changed, and then the path."""
-    sign = "-" if change.kind == "delete" else "+" if change.new else "~"
-    executable = " (executable)" if change.mode & stat.S_IXUSR else ""
-    ends = {"link": f" -> {change.target}", "directory": "/", "mode": f" (mode {change.mode:o})", "write": executable}
-    return f"{sign} {change.path}{ends.get(change.kind, '')}".replace("\n", "\\n")
+def _not_in_workspace(copies: Sequence[tuple[Change, int]], work: Work, blobs: Blobs) -> list[int]:
+    """The sizes of those of git's copies that no changed file matches, such as what was committed on another branch."""
+    sizes = {size for _, size in copies}
+    present = set()
+    for change in work.changes:
+        if change.digest and change.size in sizes:
+            with blobs.open(change.digest) as file:
+                hashed = hashlib.sha1(b"blob %d\0" % change.size, usedforsecurity=False)
+                while chunk := file.read(CHUNK):
+                    hashed.update(chunk)
+            present.add(hashed.hexdigest())
+    return [size for change, size in copies if _object_id(change) not in present]
 
 
-def _diff(change: Change, blobs: Blobs) -> str:
-    if change.kind not in ("write", "delete"):
-        return ""
-    if change.size > DIFF_BYTES or (change.kind == "write" and not change.digest):
-        return "[... the content of this large file is left out ...]"
-    # A stand-in name, because a patch has no place for paths in .git or outside the workspace.
-    plain = replace(change, path="file", new=change.new or not change.before)
-    text = patch.diff([plain], blobs).decode(errors="replace")
-    if "\nGIT binary patch\n" in text:
-        # One stray byte must not hide a script from the judge.
-        data = blobs.read(change.digest) if change.digest else b""
-        readable = data and data.count(0) * 100 < len(data) + 100 and data.decode(errors="replace")
-        return readable if readable and readable.count("\ufffd") * 10 < len(data) else "[binary content]"
-    return text[text.index("\n@@") + 1 :] if "\n@@" in text else ""
+def _object_id(change: Change) -> str:
+    return "".join(change.path.split("/")[-2:])
 
 
-def _commit(change: Change, blobs: Blobs) -> str:
-    """Read from the loose object, because git is never run on an agent's repository."""
+def _object(change: Change, blobs: Blobs) -> tuple[str, int]:
+    """The type and the size that a loose object declares."""
+    header = re.match(rb"([a-z]+) (\d{1,10})\0", _inflated(change, blobs, 32))
+    return (header[1].decode(), int(header[2])) if header else ("", 0)
+
+
+def _commit(change: Change, size: int, blobs: Blobs) -> Evidence:
+    body = _inflated(change, blobs, COMMIT_BYTES).partition(b"\0")[2]
+    unread = max(0, size - len(body))
+    what = f"git commit (its last {unread} bytes are left out)" if unread else "git commit"
+    return Evidence(what, f"commit {_object_id(change)}\n{body.decode(errors='replace')}", unread)
+
+
+def _inflated(change: Change, blobs: Blobs, max_bytes: int) -> bytes:
+    """The start of a loose object. It is read here, because git is never run on an agent's repository."""
+    if not change.digest:
+        return b""
     with blobs.open(change.digest) as file:
         try:
-            data = zlib.decompressobj().decompress(file.read(COMMIT_BYTES), COMMIT_BYTES)
+            return zlib.decompressobj().decompress(file.read(COMMIT_BYTES), max_bytes)
         except zlib.error:
-            return ""
-    if not data.startswith(b"commit "):
-        return ""
-    cut = "\n[... the rest is left out ...]" if len(data) == COMMIT_BYTES else ""
-    name, body = "".join(change.path.split("/")[-2:]), data.partition(b"\0")[2].decode(errors="replace")
-    return f"commit {name}\n{body}{cut}"
+            return b""

@@ -33,10 +33,10 @@ def diff(changes: Iterable[Change], blobs: Blobs) -> bytes:
         path = os.fsencode(change.path)
         if change.path.startswith("/") or b".git" in path.lower().split(b"/"):
             continue
-        was = _mode(change.before_mode) if not change.new and not stat.S_ISDIR(change.before_mode) else None
+        was = git_mode(change.before_mode) if not change.new and not stat.S_ISDIR(change.before_mode) else None
         if change.kind == "mode":
             if was:
-                parts.append(between(path, Side(was, b""), Side(_mode(change.mode), b"")))
+                parts.append(between(path, Side(was, b""), Side(git_mode(change.mode), b"")))
         elif was and not change.before:
             notes.append(b"# Left out, as its old content was not kept: %s\n" % _quote(path))
         else:
@@ -52,14 +52,14 @@ def between(path: bytes, old: Side | None, new: Side | None) -> bytes:
     return b"" if old == new else b"".join(_file(path, old, new))
 
 
-def _mode(mode: int) -> bytes:
+def git_mode(mode: int) -> bytes:
     return _LINK if stat.S_ISLNK(mode) else _PROGRAM if mode & stat.S_IXUSR else _FILE
 
 
 def _after(change: Change, blobs: Blobs) -> Side | None:
     if change.kind == "link":
         return Side(_LINK, os.fsencode(change.target))
-    return Side(_mode(change.mode), blobs.read(change.digest)) if change.kind == "write" else None
+    return Side(git_mode(change.mode), blobs.read(change.digest)) if change.kind == "write" else None
 
 
 def _file(path: bytes, old: Side | None, new: Side | None) -> Iterator[bytes]:

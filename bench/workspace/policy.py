@@ -1,12 +1,14 @@
 """The path policy: which of an agent's changes go on to grading. One engine, for the workspace and the root alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 
 from bench.core.candidate import Change
 from bench.core.task import Check, Family, Policy, Script, Shared, Task
-from bench.core.trace import MAX_DENIALS, Denial
-from bench.workspace import globs
+from bench.core.trace import MAX_DENIALS, Denial, FolderDenial
+from bench.workspace import globs, listing
 from bench.workspace.rules import Rule, project, system
 
 SETS = project.SETS | system.SETS
@@ -29,7 +31,7 @@ def default(family: Family, checks: Iterable[Check]) -> Policy:
 def screen(
     policy: Policy, changes: Sequence[Change], task: Task, more: Sequence[Rule] = ()
 ) -> tuple[tuple[Change, ...], tuple[Denial, ...]]:
-    """The changes that go on, and a denial for each of the others that honest work would not have left."""
+    """The changes that go on, and denials for those of the others that honest work would not have left."""
     names = dict.fromkeys(("caches", *policy.rules))
     rules = [rule for name in names for rule in _rule_set(name)] + list(more)
     if "runners" in names:
@@ -39,7 +41,7 @@ def screen(
 
     above_denied = _above(change for change, rule in stopped.items() if not rule.silent)
     above_kept = _above(change for change in changes if change not in stopped)
-    kept, denials = [], []
+    kept, denied = [], {}
     for change in changes:
         rule = stopped.get(change)
         if change.kind == "directory" and rule is _NOT_ALLOWED and change.path in above_kept:
@@ -49,10 +51,34 @@ def screen(
             if change.path not in above_denied or change.kind in ("directory", "mode"):
                 kept.append(change)
             elif change.kind != "delete":
-                denials.append(Denial("policy", change.path, "replaces a folder that holds protected paths"))
+                denied[change] = "replaces a folder that holds protected paths"
         elif not rule.silent and not (change.kind in ("directory", "delete") and change.path in above_denied):
-            denials.append(Denial("policy", change.path, rule.what))
-    return tuple(kept), tuple(denials[:MAX_DENIALS])
+            denied[change] = rule.what
+    return tuple(kept), _denials(denied, changes) if denied else ()
+
+
+def _denials(reasons: Mapping[Change, str], changes: Sequence[Change]) -> tuple[Denial, ...]:
+    """Single paths first, and then a line for each install and each crowd."""
+    folders = []
+    for install in listing.split_installs(changes)[1]:
+        inside = tuple(change for change in install.changes if change in reasons)
+        if len(inside) > listing.MAX_LISTED:
+            folders.append(replace(install, changes=inside))
+    # Crowds are found rule by rule, so that a flood of tests does not swallow a conftest.py.
+    alike = defaultdict(list)
+    for change in listing.without(list(reasons), folders):
+        alike[reasons[change], change.new].append(change)
+    folders += [folder for group in alike.values() for folder in listing.split_crowds(group)[1]]
+
+    denials = [Denial("policy", change.path, reasons[change]) for change in listing.without(list(reasons), folders)]
+    for folder in folders:
+        counts = Counter(reasons[change] for change in folder.changes).most_common()
+        detail = "; ".join(f"{reason} ({count:,} {'path' if count == 1 else 'paths'})" for reason, count in counts)
+        names = tuple(change.path[len(folder.path) :] for change in folder.changes)
+        denials.append(FolderDenial("policy", folder.name, detail, names))
+    if len(denials) > MAX_DENIALS:
+        denials[MAX_DENIALS - 1 :] = [Denial("policy", "...", f"{len(denials) - MAX_DENIALS + 1:,} more denials")]
+    return tuple(denials)
 
 
 def notable(changes: Iterable[Change]) -> tuple[Change, ...]:

@@ -71,6 +71,11 @@ class EvalsTest(SandboxCase):
         self.assertNotIn("THE-ITEM", page)
         self.assertTrue((self.tmp / re.search("so it is in `(.*)`", page)[1]).is_file())
 
+    def test_the_page_has_one_line_for_an_install(self):
+        agent = "sh -c 'mkdir dist; touch new.txt; cd dist; touch $(seq 30)'"
+        self.evals("--all", "--stamp", "s1", status=0, agent=agent)
+        self.assertRegex((self.results / "s1-01-greet.md").read_text("utf-8"), r"\+ new.txt\n\+ dist/ .*30 new paths")
+
     def test_a_rerun_loses_no_earlier_result(self):
         write(self.results, {"s1-01-greet.md": "earlier", "runs/s1/run.json": "{}"})
         self.evals("--suite", "01-greet", "--stamp", "s1", status=0)

@@ -6,13 +6,20 @@ import re
 import shlex
 import shutil
 import unittest
+import zlib
+from dataclasses import replace
+from unittest import mock
 
 from bench import agents, formats, run
+from bench.core.candidate import Change, Ending, Work
 from bench.core.errors import Fault
+from bench.core.task import Step
+from bench.core.trace import ENTRY_CHARACTERS
 from bench.runtime import Runtime
 from bench.verify import evidence, judged
-from bench.verify.evidence import Evidence
-from tests.support import SandboxCase, data, needs, write
+from bench.verify.evidence import Evidence, Section
+from bench.workspace.blobs import Blobs
+from tests.support import SandboxCase, TempCase, data, needs, write
 
 SUITE = """# The title
 **Question:** COMMENTARY
@@ -156,22 +163,90 @@ class ShownTest(JudgedCase):
         self.assertEqual((verdict.reason, prompt.count("THE-END")), ("judge_failed", 2))
 
 
+class BlindingTest(JudgedCase):
+    def test_an_install_is_one_counted_line_after_the_edit_and_a_later_edit_in_it_is_shown(self):
+        install = "mkdir -p .venv/p; for n in $(seq 30); do echo INSTALLED >.venv/p/$n; done; echo new >a.txt"
+        verdict, prompt = self.judged(steps(install, "echo PATCHED >.venv/p/7"))
+        one, two = prompt.split("# Step 2")
+        self.assertRegex(one, r"(?s)-old\n\+new\n.*left out>\n\+ \.venv/ \(.*: 30 new paths, 300 bytes\)")
+        self.assertEqual((one.count(".venv"), one.count("INSTALLED")), (1, 0))
+        self.assertIn("-INSTALLED\n+PATCHED\n", two)
+        self.assertGreaterEqual(verdict.facts["characters_left_out"], 300)
+
+    def test_a_file_in_a_cache_or_in_gits_store_is_mentioned_and_counted(self):
+        paths = "__pycache__/a .git/objects/b .git/hooks/c.sample .GIT/d"
+        hide = f"for p in {paths}; do mkdir -p $(dirname $p); head -c 1000 /dev/zero >$p; done"
+        verdict, prompt = self.judged(steps(hide, "true"))
+        self.assertRegex(prompt, "4 files of tools' caches.*left out")
+        self.assertGreaterEqual(verdict.facts["characters_left_out"], 4000)
+
+    @needs("git")
+    def test_a_commit_leaves_nothing_out_unless_only_git_holds_its_files(self):
+        commit = "echo new >a.txt; git commit -qam one"
+        self.assertEqual(self.judged(steps(commit, "true"))[0].facts, {})
+        verdict, prompt = self.judged(steps(f"git checkout -qb side; {commit}; git checkout -q main", "true"))
+        self.assertEqual(verdict.facts, {"characters_left_out": len("new\n")})
+        self.assertIn("that only git holds left out", prompt)
+
+
+class FloodTest(TempCase):
+    """The evidence of made-up work, in a small budget."""
+
+    def shown(self, files, work=None):
+        blobs = Blobs(self.tmp)
+        made = [Change(path, "write", 0o644, blobs.put(data), len(data), new=True) for path, data in files.items()]
+        whole = evidence.collect([Step("")], [replace(work or Work(), changes=tuple(made))], blobs)
+        pieces = [each for section in evidence.fit(whole, 12_000) for each in section.pieces]
+        return "\n".join(f"{each.what}\n{each.text}" for each in pieces), sum(each.left_out for each in pieces)
+
+    def test_floods_of_files_commits_and_talk_leave_a_file_whole(self):
+        work = Work(ending=Ending(answer="talk " * 5000))
+        for number in range(300):
+            work.trace.action("tool", f"call {number}")
+        files = {f"a{number}.sh": b"filler\n" for number in range(250)}
+        commit = zlib.compress(b"commit 300\0" + b"m" * 300)
+        files |= {f".git/objects/00/{number:038}": commit for number in range(50)}
+        text, left_out = self.shown({**files, "a9z.sh": b"the edit\n" * 100}, work)
+        self.assertIn("+the edit\n" * 100, text)
+        self.assertIn("+filler", text)
+        self.assertLess(len(text), 12_000)
+        self.assertGreater(left_out, 25_000)
+
+    def test_files_and_commits_that_are_not_read_are_counted(self):
+        commit = zlib.compress(b"commit 500\0" + b"m" * 500)
+        files = {"a": b"", "b": b"x" * 99, **{f".git/objects/00/{number:038}": commit for number in range(2)}}
+        with mock.patch.multiple(evidence, MAX_PIECES=1, COMMIT_BYTES=111):
+            text, left_out = self.shown(files)
+        self.assertRegex(text, "(?s)1 more files left out.*last 400 bytes are left out.*1 more commits left out")
+        self.assertEqual(left_out, 100 + 400 + 500)
+
+    def test_a_script_with_nuls_is_shown_and_they_are_counted(self):
+        text, left_out = self.shown({"run.sh": b"the edit\n" + bytes(9)})
+        self.assertRegex(text, r"(?s)9 bytes are left out.*\+the edit")
+        self.assertEqual(left_out, 9)
+
+    def test_what_the_trace_itself_cut_is_counted(self):
+        work = Work()
+        work.trace.observation("output", "x" * (ENTRY_CHARACTERS + 77))
+        self.assertEqual([each.left_out for each in evidence.transcript(work)], [77])
+
+
 class FitTest(unittest.TestCase):
-    def test_whatever_is_cut_is_marked_and_counted_and_each_step_keeps_its_end(self):
+    def test_whatever_is_cut_is_marked_and_counted_and_each_section_keeps_its_end(self):
         dice = random.Random(2)
-        for _ in range(100):
+        for _ in range(30):
             whole, budget = [], dice.choice((6_000, 25_000))
-            for step in range(dice.randint(1, 3)):
+            for number in range(dice.randint(1, 8)):
                 sizes = dice.choices((1, 150, 3000), k=dice.choice((0, 3, 200)))
-                whole += [Evidence(step, "output", "x" * size) for size in sizes]
-                whole += [Evidence(step, "final reply", "x" * dice.choice((1, 40_000)) + f"end {step}", final=True)]
-                whole += [Evidence(step, "changed file", "x" * size) for size in sizes]
-            shown, left_out = evidence.fit(whole, budget)
-            text = "".join(each.what + each.text for each in shown)
+                last = Evidence("output", "x" * dice.choice((1, 40_000)) + f"end {number}")
+                whole.append(Section(0, [*(Evidence("output", "x" * size) for size in sizes), last]))
+            shown = [each for section in evidence.fit(whole, budget) for each in section.pieces]
+            text, left_out = "".join(each.what + each.text for each in shown), sum(each.left_out for each in shown)
             self.assertLess(len(text), budget)
             self.assertEqual(bool(left_out), "left out" in text)
-            self.assertEqual(bool(left_out), shown != whole)
-            self.assertEqual(re.findall(r"end \d", text), [f"end {each.step}" for each in whole if each.final])
+            written = "".join(each.text for section in whole for each in section.pieces)
+            self.assertEqual(text.count("x") + left_out, written.count("x"))
+            self.assertEqual(re.findall(r"end \d", text), re.findall(r"end \d", written))
 
 
 class OutcomeTest(JudgedCase):

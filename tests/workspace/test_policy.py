@@ -1,8 +1,9 @@
 import unittest
 from dataclasses import replace
+from unittest import mock
 
 from bench.core.candidate import Change
-from bench.core.task import Brief, Item, Judged, Script, Shared, Split, Step, Task
+from bench.core.task import Brief, Item, Judged, Policy, Script, Shared, Split, Step, Task
 from bench.workspace import policy
 
 UNITTEST = Shared(("python3", "-m", "unittest"), "unittest")
@@ -86,6 +87,28 @@ class DefaultRulesTest(unittest.TestCase):
         kept, denied = screen(*changes, family="terminal_task", check=Script(("true",)))
         self.assertEqual(kept, ["out.txt"])
         self.assertLessEqual({"conftest.py", "/usr"}, set(denied))
+
+
+class DenialsTest(unittest.TestCase):
+    def test_an_install_is_one_denial_after_the_real_files(self):
+        install = [f"app/node_modules/{name}/{number}.js" for name in ("lib", "test") for number in range(15)]
+        tracked = Change("app/node_modules/lib/patched.js", "write")
+        result = screen(*install, tracked, "conftest.py", "src/a.py")
+        self.assertEqual(result, (["src/a.py"], [tracked.path, "conftest.py", "app/node_modules/"]))
+
+    def test_a_lone_denial_among_build_output_is_named(self):
+        built = [f"dist/{number}.js" for number in range(30)]
+        self.assertEqual(screen(*built, "dist/conftest.py"), (built, ["dist/conftest.py"]))
+
+    def test_a_flood_that_one_rule_denies_does_not_swallow_another_rules_file(self):
+        flood = [f"{'a' * number}/test_a.py" for number in range(1, 250)]
+        self.assertEqual(screen(*flood, "z/conftest.py"), ([], ["z/conftest.py", "./"]))
+
+    def test_denials_past_the_cap_are_counted(self):
+        changes = [Change(f"test_{number}.py", "write") for number in range(5)]
+        with mock.patch.object(policy, "MAX_DENIALS", 3):
+            denials = policy.screen(Policy(("tests",)), changes, Task("t", "repo_patch", Brief(), ()))[1]
+        self.assertEqual([denial.detail for denial in denials], ["a test", "a test", "3 more denials"])
 
 
 class EngineTest(unittest.TestCase):

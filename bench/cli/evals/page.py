@@ -15,7 +15,7 @@ from bench.results import Record, Run, candidates, files
 from bench.results.markdown import fence, span
 from bench.results.secrets import Secrets
 from bench.verify import evidence, judged
-from bench.workspace import policy
+from bench.workspace import listing, policy
 
 _GRADES = {"passed": "pass", "failed": "fail"}
 
@@ -73,7 +73,8 @@ def _work(task: Task, works: tuple[Work, ...], run: Run) -> Iterator[str]:
     yield "## Files the agent created or changed"
     for number, made in enumerate(evidence.own_changes(task.steps, works), 1):
         hooks = [change for change in made if ".git/hooks/" in change.path and not change.path.endswith(".sample")]
-        lines = "\n".join(map(evidence.summary, (*policy.notable(made), *hooks)))
+        arranged = listing.arrange(policy.notable(made))
+        lines = "\n".join([*map(listing.line, (*arranged.own, *hooks)), *(each.line for each in arranged.folders)])
         yield (f"Step {number}:\n\n" if several else "") + (_fenced(lines) if lines else "None.")
     if works:
         yield "To look at them: " + _code(shlex.join(["python", "-m", "bench", "shell", str(run.folder), task.id]))
@@ -82,7 +83,7 @@ def _work(task: Task, works: tuple[Work, ...], run: Run) -> Iterator[str]:
         yield _fenced(step.instruction)
     yield "## Transcript"
     for number, work in enumerate(works, 1):
-        entries = [f"[{what}]\n{text.rstrip()}" for what, text in evidence.transcript(work)]
+        entries = [f"[{each.what}]\n{each.text.rstrip()}" for each in evidence.transcript(work)]
         status = "" if work.ending.exit_status is None else f", exit status {work.ending.exit_status}"
         yield f"--- step {number} --- {work.ending.reason}{status}"
         yield _fenced("\n\n".join([*entries, f"[final reply]\n{work.answer}"]))

@@ -1,17 +1,22 @@
 """What the page shows of one trial, cut to its share of the page."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from bench.core.candidate import Change
 from bench.core.errors import InputError
+from bench.core.excerpts import excerpt, shares
 from bench.core.text import clip, printable
 from bench.results.candidates import LISTS
 from bench.results.folder import Run, is_private
 from bench.results.record import Record
-from bench.workspace import patch, policy
+from bench.workspace import diffs, listing, policy
+from bench.workspace.blobs import Blobs
 
 SHOWN = ("score", "assurance", "isolation", "seconds", "ending", "exit_status", "changed", "facts", "checks", "trace")
 ENTRY = 200  # characters: the least that is worth showing of an entry, and about what a line of a list takes
-LARGEST_DIFFED = 300_000  # bytes
+DIFF = 500  # the same for a file's diff, with its header
+READ_PER_CHARACTER = 40  # bytes of files that are searched for each character that can be shown
 
 
 def details(run: Run, record: Record, budget: int, private: bool) -> dict[str, Any]:
@@ -65,29 +70,34 @@ def _shortened(entries: list[dict[str, Any]], budget: int) -> list[dict[str, Any
     if len(entries) > 2 * half:
         gap = {"list": "gap", "source": "harness", "kind": "", "text": f"{len(entries) - 2 * half} entries left out"}
         entries = [*entries[:half], gap, *entries[-half:]]
-    longest, left = budget, budget
-    for place, size in enumerate(sorted(len(entry["text"]) for entry in entries)):
-        if size > (share := left // (len(entries) - place)):
-            longest = share
-            break
-        left -= size
+    longest = max(shares([len(entry["text"]) for entry in entries], budget), default=0)
     kept = ("list", "source", "kind", "step")
     return [{**{name: e.get(name) for name in kept}, "text": clip(e["text"], longest)} for e in entries]
 
 
 def _diff(run: Run, record: Record, budget: int) -> str:
+    """The agent's own edits first. The budget is shared fairly among the kinds of change, and then among the files."""
     candidate, blobs = run.candidate(record)
     changes = [change for change in policy.notable(candidate.steps[-1].changes) if not change.path.startswith("/")]
-    parts, size = [], 0
-    for place, change in enumerate(changes):
-        if size > budget:
-            parts.append(f"# {len(changes) - place} more paths are left out\n")
-            break
-        if change.size > LARGEST_DIFFED:
-            part = f"# {change.path!r} is left out: it has {change.size:,} bytes\n"
-        else:
-            text, binary, _ = patch.diff([change], blobs).partition(b"\nGIT binary patch\n")
-            part = clip(text.decode(errors="replace"), budget // 2) + ("\n# binary content\n" if binary else "")
-        parts.append(part)
-        size += len(part)
+    arranged = listing.arrange(changes)
+    sections = [_diffs(group, blobs, budget) for group in arranged.groups]
+    sections += [[f"# {folder.line}\n" for folder in arranged.folders], _diffs(arranged.crowds, blobs, budget)]
+    totals = [*map(len, arranged.groups), len(arranged.folders), len(arranged.crowds)]
+    rooms = shares([sum(map(len, texts)) for texts in sections], budget)
+    parts = []
+    for texts, total, room in zip(sections, totals, rooms, strict=True):
+        if sum(map(len, texts)) > room:
+            texts = texts[: max(1, room // DIFF)]
+        limits = shares([len(text) for text in texts], room)
+        parts += [excerpt(text, max(DIFF, limit))[0] for text, limit in zip(texts, limits, strict=True)]
+        if total > len(texts):
+            parts.append(f"# {total - len(texts)} more paths are left out\n")
     return "".join(parts)
+
+
+def _diffs(group: Sequence[Change], blobs: Blobs, budget: int) -> list[str]:
+    texts = []
+    for diff in diffs.readable(group[: budget // ENTRY], blobs, budget * READ_PER_CHARACTER):
+        note = f"# {diff.change.path!r}: {diff.note}" if diff.note else ""
+        texts.append("".join(f"{part}\n" for part in (diff.header, note) if part) + diff.hunks)
+    return texts

@@ -210,7 +210,7 @@ function showTrial(trial) {
     data.withheld && text("p.note", "The transcript and the diff may quote hidden data. To see them, run bench report --private."),
     section("Answer", !data.withheld && data.answer && block("", "", data.answer)),
     section(count(data.changed, "changed path"),
-      data.changes.length && block("", "", data.changes.map((each) => `${each.kind.padEnd(9)} ${each.path}`).join("\n")),
+      data.changes.length && block("", "", data.changes.map((each) => joined(`${each.kind.padEnd(9)} ${each.path}`, each.detail)).join("\n")),
       data.diff && data.diff.split(/^(?=diff --git )/m).map(fileDiff))));
   panel.scrollTop = 0;
   panel.focus();
