@@ -42,6 +42,18 @@ class ScriptTest(SandboxCase):
         partial = self.verdict(f"echo 0.5 > {REWARDS}/reward.txt", parser="reward")
         self.assertEqual((partial.reason, partial.score), ("low_reward", 0.5))
 
+    def test_only_four_decimals_from_0_to_1_of_a_reward_are_shared(self):
+        for reward, reason, shared in (
+            ("-118161", "low_reward", "0.0"),
+            ("-0.0", "low_reward", "0.0"),
+            ("0.123456789", "low_reward", "0.1235"),
+            ("0.99999999", "low_reward", "0.9999"),
+            ("118161", "passed", "1.0"),
+        ):
+            verdict = self.verdict(f"echo {reward} > {REWARDS}/reward.txt", parser="reward")
+            self.assertEqual((verdict.reason, repr(verdict.score)), (reason, shared))
+            self.assertEqual(repr(verdict.facts), f"{{'reward': {shared}}}")
+
     def test_no_usable_reward_fails(self):
         scripts = (
             "true",

@@ -9,6 +9,7 @@ from bench.verify.filtering import REWARDS
 from bench.workspace.workspace import Workspace
 
 MAX_BYTES = 64 * 1024
+DECIMALS = 4
 
 
 def read(workspace: Workspace, output: str) -> Verdict:
@@ -19,9 +20,20 @@ def read(workspace: Workspace, output: str) -> Verdict:
         reward = parse_reward(name, data)
         if reward is None:
             return Verdict.of("no_reward", "script", f"{output}\n{name} holds no usable reward: {data[:200]!r}")
-        verdict = Verdict.of("passed" if reward >= 1 else "low_reward", "script", output, reward=reward)
-        return replace(verdict, score=min(max(reward, 0.0), 1.0))
+        score = to_score(reward)
+        detail = output if score == reward else f"{output}\n{name} holds the reward {reward!r}."
+        verdict = Verdict.of("passed" if reward >= 1 else "low_reward", "script", detail, reward=score)
+        return replace(verdict, score=score)
     return Verdict.of("no_reward", "script", f"{output}\nThe script wrote no reward file in {REWARDS}.")
+
+
+def to_score(reward: float) -> float:
+    """All of a reward that is shared. Code that has read the tests may have written it, and digits can carry data."""
+    if reward >= 1:
+        return 1.0
+    if reward <= 0:
+        return 0.0
+    return round(min(reward, 1 - 10**-DECIMALS), DECIMALS)
 
 
 def parse_reward(name: str, data: bytes) -> float | None:
