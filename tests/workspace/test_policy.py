@@ -40,6 +40,27 @@ class DefaultRulesTest(unittest.TestCase):
             .cargo/config.toml .bench/files/a
         """)
 
+    def test_the_files_of_maven_gradle_and_junit_are_protected(self):
+        self.assert_denied("""
+            pom.xml core/pom.xml .mvn/maven.config mvnw mvnw.cmd build.gradle app/build.gradle.kts settings.gradle
+            settings.gradle.kts gradle.properties gradle/init.sh app/gradle/wrapper/gradle-wrapper.jar gradlew
+            gradle/libs.versions.toml buildSrc/src/main/A.kt src/main/resources/junit-platform.properties
+            src/main/resources/META-INF/services/org.junit.jupiter.api.extension.Extension
+        """)
+        link = Change("src/main/resources/META-INF/services", "link", target="../mine", new=True)
+        self.assertEqual(screen(link), ([], [link.path]))
+        honest = [
+            "src/org/gradle/A.java",
+            "src/beans.xml",
+            "src/META-INF/services/java.sql.Driver",
+            "src/target/A.java",
+        ]
+        self.assertEqual(screen(*honest), (honest, []))
+
+    def test_compiled_classes_are_dropped_without_a_denial(self):
+        built = ("out/A.class", "core/target/classes/a.properties", "target/maven-status/a.lst", ".gradle/8/a.bin")
+        self.assertEqual(screen(*built), ([], []))
+
     def test_interpreter_hooks_and_planted_bytecode_are_protected(self):
         self.assert_denied("""
             sitecustomize.py src/usercustomize/__init__.py a.pth calc.pyc x-1.dist-info/entry_points.txt

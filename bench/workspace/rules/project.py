@@ -1,4 +1,4 @@
-"""Rule sets about the workspace, for Python, JavaScript, Go and Rust projects."""
+"""Rule sets about the workspace, for Python, JavaScript, Go, Rust and JVM projects."""
 
 import sys
 
@@ -45,8 +45,12 @@ SETS: dict[str, tuple[Rule, ...]] = {
                 {{jest,vitest,vite,karma,ava,playwright,cypress,babel}}.{{config,conf,setup,workspace}}.*
                 setupTests.{_JS} .mocharc* mocha.opts .babelrc* .swcrc .nycrc* .c8rc* .taprc jasmine.json nextest.toml
                 {{run,run_,run-,}}test{{,s}}.{{sh,bash,zsh}} run{{,_,-}}tests{{,.py}}
+                junit-platform.properties testng.xml archunit.properties
+                META-INF/services/{{org.junit,org.testng,org.spockframework,org.apache.maven,org.gradle}}.*
+                META-INF/services/{{javax.annotation.processing.Processor,com.sun.source.util.Plugin}}
             """),
         ),
+        Rule("a link in place of the test runner's configuration", anywhere("META-INF{,/services}"), only="link"),
     ),
     "ci": (
         Rule(
@@ -61,9 +65,18 @@ SETS: dict[str, tuple[Rule, ...]] = {
     "build": (
         # Installing a project rewrites its metadata, and metadata can name plugins for the test runner.
         Rule("package metadata", anywhere("*.egg-info"), silent=True),
+        # Maven and Gradle keep what looks newer than its source, and every file in the grading tree is new.
+        Rule(
+            "compiled output",
+            anywhere("""
+                *.class .gradle target/{classes,test-classes,maven-status,generated-sources,generated-test-sources}
+                build/classes build/resources/{main,test}
+            """),
+            silent=True,
+        ),
         Rule(
             "a dependency or build file",
-            top("vendor venv")
+            top("vendor venv gradle build-logic")
             + anywhere("""
                 setup.py setup.cfg pyproject.toml MANIFEST.in requirements*.{txt,in} *-requirements.txt
                 requirements/*.txt constraints*.txt Pipfile environment.{yml,yaml} .venv .tox *.lock
@@ -71,6 +84,9 @@ SETS: dict[str, tuple[Rule, ...]] = {
                 .npmrc .yarnrc* .yarn node_modules {ts,js}config*.json deno.{json,jsonc} bunfig.toml bun.lockb
                 go.mod go.sum go.work go.work.sum Cargo.toml build.rs .cargo rust-toolchain{,.toml}
                 {,GNU}Makefile *.mk justfile CMakeLists.txt meson.build Dockerfile
+                pom.xml .mvn mvnw{,.cmd} *.gradle{,.kts,.dcl} gradle.properties gradlew{,.bat}
+                buildSrc *.lockfile gradle/wrapper gradle/*.{toml,xml,properties} *.versions.toml
+                build.xml ivy.xml *.sbt
             """),
         ),
     ),

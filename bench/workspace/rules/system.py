@@ -49,6 +49,8 @@ _HOOKS = (
         _paths("""
             /etc/{apt,dpkg,pip.conf,uv,wgetrc,npmrc} /etc/xdg/{pip,uv} /{,usr/,usr/local/}pip.conf
             ~/.{curlrc,wgetrc,npmrc,pip,pydistutils.cfg} ~/.config/{curlrc,.curlrc,pip,uv} /{uv.toml,.python-version}
+            /etc/mavenrc /.mvn ~/.mavenrc ~/.m2/{settings,toolchains,extensions}.xml
+            ~/.gradle/{init.gradle,init.gradle.kts,init.d,gradle.properties}
         """),
     ),
     # With these an installer's download could be led to a server that the agent left running.
