@@ -89,6 +89,11 @@ class Sandbox(Closing):
         handles = self._handles
         return View(handles[f"root {path}"], handles.get(f"upper {path}"), handles.get(f"base {path}"), self._made)
 
+    @property
+    def top(self) -> int:
+        """A descriptor of "/" as commands see it, with all that is mounted. Without namespaces it is the host's."""
+        return self._handles["top"]
+
     def put(self, name: str, data: bytes, mode: int = 0o644) -> str:
         """Hand a file in. Returns its path for commands."""
         folder = self.view(FILES).root

@@ -56,6 +56,7 @@ def enter(spec: Message, trees: dict[str, int]) -> tuple[Message, dict[str, int]
         linux.raise_loopback()
     handles["pidfd"] = os.pidfd_open(1)
     handles["proc"] = os.open("/proc", os.O_RDONLY)
+    handles["top"] = os.open("/", os.O_PATH)
     with contextlib.suppress(FileNotFoundError):
         handles["shm"] = os.open("/proc/sysvipc/shm", os.O_RDONLY)
 

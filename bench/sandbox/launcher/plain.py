@@ -24,6 +24,7 @@ def enter(spec: Message, trees: dict[str, int]) -> tuple[Message, dict[str, int]
         linux.limit_capabilities(())
     os.chdir(spec["store"])
     handles = {"store": os.open(".", os.O_RDONLY), "proc": os.open("/proc", os.O_RDONLY)}
+    handles["top"] = os.open("/", os.O_PATH)
     for index, volume in enumerate(spec["volumes"]):
         os.mkdir(str(index))
         handles[f"root {volume['path']}"] = os.open(str(index), os.O_RDONLY)
