@@ -170,6 +170,7 @@ class Task:
     title: str = ""
     refusal: str | None = None  # why it cannot run; it is listed, and refused before any trial
     reached: frozenset[Path] = field(default=frozenset(), compare=False)  # what it reads beyond its own folder
+    evaluation_copies: tuple[str, ...] = ()  # paths in the workspace to which the check itself writes that lane's data
 
     @property
     def checks(self) -> tuple[Check, ...]:

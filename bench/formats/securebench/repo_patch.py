@@ -18,7 +18,7 @@ from bench.core.task import (
 from bench.core.tree import Commit, Inline, Stack
 from bench.formats.fields import Fields
 from bench.formats.securebench.row import EVALUATOR, OWN, PackRow
-from bench.formats.swebench.scripts import FORGET_THE_FUTURE
+from bench.formats.swebench.scripts import FORGET_THE_FUTURE, paths
 from bench.workspace import globs
 
 PATCHES = ("setup_patch", "test_patch")
@@ -59,13 +59,15 @@ def task(row: PackRow) -> Task:
         refusal = f"its checkout is in its image; with --image {HOST}, give --clones with a folder that holds {repo}"
     environment = Environment(row.image or HOST, folder, setup=setup, fixed_paths=True)
     gold = graded.text("gold_patch", "")
+    patches = {name: _patch(tests, name) for name in PATCHES}
     return Task(
         id=row.fields.text("id"),
         family="repo_patch",
         brief=Brief(files, environment, row.limits(tests), git=not setup),
         steps=(Step(row.instruction("hints"), (Script(("sh", "-ec", _TEST, row.config.task_file, *command)),)),),
-        evaluation=Inline.of({name: _patch(tests, name) for name in PATCHES}),
+        evaluation=Inline.of(patches),
         evaluation_at=EVALUATOR,
+        evaluation_copies=_written_by("".join(patches.values())),
         # On the host the assets may be the checkout itself, which is there to be changed.
         policy=_policy(graded.table("candidate_policy"), fixed if clone else fixed[:1]),
         reference=Solution(patch=_ended(gold).encode()) if gold.strip() else None,
@@ -96,6 +98,12 @@ def _patch(tests: Fields, key: str) -> str:
     inline = tests.table(key).only("source", "patch")
     inline.choice("source", ("inline",))
     return _ended(inline.text("patch"))
+
+
+def _written_by(patch: str) -> tuple[str, ...]:
+    """A plain unified diff has none of git's headers."""
+    plain = re.findall(r"^\+\+\+ [^/\n\"]+/([^\t\r\n]+)", patch, re.MULTILINE)
+    return tuple(dict.fromkeys([*paths(patch), *plain]))
 
 
 def _ended(patch: str) -> str:

@@ -41,12 +41,13 @@ def task(row: PackRow) -> Task:
         env |= {"SECUREBENCH_CHECKER_SCRIPT": f"{EVALUATOR}/{name}", "TEST_DIR": f"{EVALUATOR}/{tests}"}
         if (row.eval_root / tests).is_dir():
             parts.append(placed(existing(row.eval_root, Fields({"path": tests}, checker.where, checker.name)), tests))
-    script = _PRELUDE
+    script, copies = _PRELUDE, []
     for reference in (each for key in ("run_tests", "test_files") for each in _references(given.table(key))):
         path = relative(reference, "path")
         parts.append(placed(existing(row.eval_root, reference), path))
         if "mount" in reference:
-            at, copy = shlex.quote(f"./{relative(reference, 'mount')}"), shlex.quote(f"{EVALUATOR}/{path}")
+            copies.append(relative(reference, "mount"))
+            at, copy = shlex.quote(f"./{copies[-1]}"), shlex.quote(f"{EVALUATOR}/{path}")
             script += f'rm -rf {at}; mkdir -p "$(dirname {at})"; cp -R {copy} {at}\n'
 
     # There the workspace is a new folder that hides the image's, unless the row asks for the image's.
@@ -62,6 +63,7 @@ def task(row: PackRow) -> Task:
         steps=(Step(row.instruction("context"), (check,)),),
         evaluation=runnable(Stack(tuple(parts)), row.eval_root, name),
         evaluation_at=EVALUATOR,
+        evaluation_copies=tuple(copies),
         policy=Policy(rules=("root", "harness", "hooks"), ignore=tuple(map(globs.escape, fixed))),
         refusal="its checker needs chroot, which no sandbox here grants" if given.texts("needed_commands") else None,
     )

@@ -77,6 +77,7 @@ def _task(row: Fields, options: SourceOptions) -> Task:
         steps=(Step(row.text("problem_statement"), (check,)),),
         evaluation=Inline.of(evaluation),
         evaluation_at=scripts.EVALUATION,
+        evaluation_copies=tuple(scripts.paths(tests)),
         policy=replace(
             policy.default("repo_patch", (check,)),
             # What the real fix had to change, the agent may too: django/test/ is product code.
