@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from bench.core.errors import Fault
 from bench.core.task import Check, Judged, Script, Shared, Split
+from bench.core.trace import MAX_DENIALS
 from bench.core.verdict import Assurance, Verdict
 
 if TYPE_CHECKING:  # tasks can be listed on systems where the sandbox cannot be imported
@@ -24,8 +26,10 @@ def assurance(check: Check) -> Assurance:
 
 def verify(check: Check, submission: Submission) -> Verdict:
     kind = assurance(check)
+    submission = replace(submission, denials=[])
     try:
         verdict: Verdict = import_module(f"bench.verify.{kind}").verify(check, submission)
     except Fault as fault:
-        return Verdict.of(fault.reason, kind, fault.detail)
-    return verdict
+        verdict = Verdict.of(fault.reason, kind, fault.detail)
+    denials = tuple(dict.fromkeys((*verdict.denials, *submission.denials)))
+    return replace(verdict, denials=denials[:MAX_DENIALS])

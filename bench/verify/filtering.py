@@ -1,20 +1,16 @@
 """Which of a candidate's changes come along into a script's sandbox."""
 
-import os
 import posixpath
-import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bench.core.candidate import Change
 from bench.core.task import Policy, Script
 from bench.core.trace import Denial
-from bench.verify.layers import Layers
 from bench.verify.submission import Submission
 from bench.verify.tools import Tools
-from bench.workspace import globs, links, policy
+from bench.workspace import globs, policy
 from bench.workspace.nofollow import below
-from bench.workspace.rules import Rule
 
 REWARDS = "/logs/verifier"
 
@@ -50,37 +46,13 @@ def _screen(
     extra = [layer for layer in root.layers if layer not in shared] if shared <= set(root.layers) else []
     env = dict(root.env + own.env + check.env)
     tools = Tools(root.layers, extra, env, workspaces.workdir(own), submission.blobs)
-    rules = [*tools.rules(), _stray_links(check, made, Layers(root.layers), task.evaluation_at)]
 
     def absolute(patterns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(posixpath.join(globs.escape(workspaces.workdir(agents)), pattern) for pattern in patterns)
 
     again = Policy(("verifier",), unprotect=absolute(task.policy.unprotect), ignore=absolute(task.policy.ignore))
     with root.hold():
-        return policy.screen(again, made, task, rules)
-
-
-def _stray_links(check: Script, made: Sequence[Change], image: Layers, evaluation_at: str | None) -> Rule:
-    """With a link to /tests/expected.txt, a test would compare that file with itself."""
-    targets: Mapping[str, str] = {change.path: change.target for change in made if change.kind == "link"}
-    fenced = {REWARDS, evaluation_at, "/proc", "/dev/fd"}
-
-    def strays(change: Change) -> bool:
-        visited = set()
-
-        def target(relative: str) -> str | None:
-            path = f"/{relative}"
-            visited.add(path)
-            source, kind = image.find(path) or ("", 0)
-            return targets.get(path) or (os.readlink(source) if kind == stat.S_IFLNK else None)
-
-        end = links.resolve(change.path, target, rooted=True)
-        escapes = check.artifacts is not None and not _within(f"/{end}", *check.artifacts)
-        return end is None or escapes or not visited.isdisjoint(fenced)
-
-    return Rule(
-        "a link into the verifier's files", ("/",), when=lambda change: change.kind == "link" and strays(change)
-    )
+        return policy.screen(again, made, task, tools.rules())
 
 
 def _within(path: str, *folders: str) -> bool:

@@ -1,12 +1,16 @@
 """One step's work, as a verifier gets it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from bench.core.candidate import Change, Work
+from bench.core.errors import Fault
 from bench.core.task import Environment, Task
+from bench.core.trace import Denial
+from bench.core.tree import Tree
 from bench.sandbox import Conditions, Sandbox, Volume
+from bench.verify import stray_links
 from bench.workspace.blobs import Blobs
 from bench.workspace.factory import WorkspaceFactory
 from bench.workspace.workspace import Workspace
@@ -23,6 +27,7 @@ class Submission:
     live: Sandbox | None = None  # the agent's own sandbox, where the task grades a server that it left running
     conditions: Conditions | None = None  # of the check under way
     withheld: frozenset[str] = frozenset()  # freedoms that the candidate does not get this time
+    denials: list[Denial] = field(default_factory=list)  # of the links that its sandboxes were not given
 
     @property
     def answer(self) -> str:
@@ -34,17 +39,38 @@ class Submission:
         environment: Environment | None = None,
         volumes: Sequence[Volume] = (),
         changes: Sequence[Change] | None = None,
+        prepare: Callable[[Workspace], None] | None = None,
+        links_within: Sequence[str] | None = None,
     ) -> Iterator[Workspace]:
-        """A fresh sandbox for the candidate's code: a pristine copy, the changes, and the evaluation lane last."""
+        """A fresh sandbox for the candidate's code: a pristine copy, the changes, and the evaluation lane last.
+
+        `prepare` adds to the pristine copy. No link of the candidate's leads to the lane or into one of the `volumes`,
+        nor out of the paths in `links_within`.
+        """
         task = self.task
+        changes = self.changes if changes is None else changes
         brief = replace(task.brief, environment=environment or task.brief.environment)
         own = [Volume(task.evaluation_at)] if task.evaluation_at else []
         with self.workspaces.open(brief, volumes=(*own, *volumes)) as workspace:
             self.watch(workspace.sandbox)
-            workspace.apply(self.changes if changes is None else changes, self.blobs)
+            if prepare:
+                prepare(workspace)
+            workspace.apply(changes, self.blobs)
             workspace.write_tree(task.evaluation, task.evaluation_at)
+            private = [volume.path for volume in volumes]
+            self._deny(stray_links.drop(workspace, task, changes, private, links_within))
             with self.services(workspace.sandbox):
                 yield workspace
+
+    def snapshot(self, cwd: str, lanes: Mapping[str, Tree]) -> Workspace:
+        """A sandbox for a checker, with the lanes beside a frozen copy of the workspace that no link leads out of."""
+        self._deny(stray_links.aimed_at(lanes, self.changes))
+        return self.workspaces.snapshot(self.task.brief, self.changes, self.blobs, cwd, lanes)
+
+    def _deny(self, denials: Sequence[Denial]) -> None:
+        self.denials.extend(denials)
+        if denials and self.task.policy.on_protected == "fail":
+            raise Fault("protected_path")
 
     def watch(self, sandbox: Sandbox) -> None:
         """Count a sandbox as part of the check under way. Raises Fault if the host is in no state to run it."""

@@ -3,7 +3,8 @@
 import io
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 from bench.core.candidate import Change
@@ -12,7 +13,7 @@ from bench.core.errors import Fault, InputError, is_ours
 from bench.core.tree import Tree
 from bench.sandbox import Sandbox, as_owner
 from bench.sandbox.plan import FILES
-from bench.workspace import apply, links, nofollow, trees
+from bench.workspace import apply, links, nofollow, pristine, trees
 from bench.workspace.blobs import Blobs
 from bench.workspace.capture import capture
 from bench.workspace.nofollow import below
@@ -20,12 +21,13 @@ from bench.workspace.tree_cache import CachedTree
 
 
 class Workspace(Closing):
-    def __init__(self, sandbox: Sandbox, workdir: str, pristine: CachedTree, held: ExitStack) -> None:
+    def __init__(self, sandbox: Sandbox, workdir: str, cached: CachedTree, held: ExitStack) -> None:
         """`held` keeps the folders that the sandbox is built on, and is closed after it."""
         self.sandbox = sandbox
         self.workdir = workdir  # as the task names it; `sandbox.path` says where it really is
-        self._pristine, self._held = pristine.path, held
+        self._pristine, self._held = cached.path, held
         self._volume = "/" if sandbox.plan.layers else workdir
+        self._written_links: list[str] = []
 
     def close(self) -> None:
         self.sandbox.close()
@@ -52,7 +54,48 @@ class Workspace(Closing):
 
     def write_tree(self, tree: Tree, at: str | None = None) -> None:
         """Replace exactly the tree's paths, under the workdir or the folder `at`."""
-        write_tree(self.sandbox, tree, posixpath.join(self.workdir, at or ""))
+        folder = posixpath.join(self.workdir, at or "")
+        for entry in write_tree(self.sandbox, tree, folder):
+            if entry.kind == "link":
+                self._written_links.append(posixpath.join(_real(self.sandbox, folder), entry.path))
+
+    def remove(self, path: str) -> None:
+        """Remove whatever is at an absolute path. No link is followed on the way to it."""
+        if found := _locate(self.sandbox, path):
+            *names, name = found[1].split("/")
+            with _applying(self.sandbox), nofollow.entered(found[0], names) as folder, nofollow.unlocked(folder, 0o700):
+                nofollow.remove(folder, name)
+
+    def given_links(self) -> list[str]:
+        """Where the image, set-up, or a tree that was written here had a link. Changes may have replaced some."""
+        found = [
+            posixpath.join(at, path)
+            for at, folders in self._layers.items()
+            for folder in folders
+            for path in pristine.search(folder, os.DirEntry.is_symlink)
+        ]
+        return list(dict.fromkeys(found + self._written_links))
+
+    def given_files(self, wanted: Callable[[os.DirEntry[str]], bool]) -> list[str]:
+        """The same for the wanted files, in the workspace alone."""
+        inner = below(self.workdir, self._volume) or ""
+        folders: Sequence[str] = self._layers[self._volume]
+        for name in filter(None, inner.split("/")):
+            folders = links.descend(folders, name)[1]
+        return [posixpath.join(self.workdir, path) for folder in folders for path in pristine.search(folder, wanted)]
+
+    def had_folder(self, path: str) -> bool:
+        """Whether there was a folder at this path before anything was changed."""
+        inner = below(posixpath.join(self.workdir, path), self._volume)
+        found = links.topmost(self._layers[self._volume], inner) if inner else None
+        return not inner or (found is not None and stat.S_ISDIR(os.lstat(found).st_mode))
+
+    @property
+    def _layers(self) -> dict[str, tuple[str, ...]]:
+        """The host's folders that each volume started from."""
+        plan = self.sandbox.plan
+        layers = {volume.path: volume.layers for volume in plan.volumes}
+        return layers | {self._volume: plan.layers or layers[self._volume] or (str(self._pristine),)}
 
     def capture(self, blobs: Blobs) -> tuple[Change, ...]:
         """All that differs from the pristine tree. Stop or pause the sandbox first."""
@@ -105,17 +148,18 @@ class Workspace(Closing):
             return None
 
 
-def write_tree(sandbox: Sandbox, tree: Tree, at: str) -> None:
-    """Replace exactly the tree's paths under `at`, a folder in a volume or in an image."""
+def write_tree(sandbox: Sandbox, tree: Tree, at: str) -> list[trees.Entry]:
+    """Replace exactly the tree's paths under `at`, a folder in a volume or in an image. Returns what it wrote."""
     entries = list(trees.entries(tree))
     if not entries:
-        return
+        return []
     found = _locate(sandbox, _real(sandbox, at))
     if found is None:
         raise Fault("task_error", f"{at} is not writable in this sandbox")
     with _applying(sandbox):
         nofollow.unlock(found[0], 0o700)
         apply.write_entries(found[0], entries, found[1])
+    return entries
 
 
 def _real(sandbox: Sandbox, path: str) -> str:
