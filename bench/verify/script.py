@@ -1,13 +1,11 @@
 """A script in a fresh sandbox, which gives an exit status or a reward file."""
 
 import posixpath
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from bench.core.candidate import Change
 from bench.core.task import Script
 from bench.core.text import clip
 from bench.core.tree import Folder, Inline
@@ -33,30 +31,25 @@ def verify(check: Script, submission: Submission) -> Verdict:
     changes = tuple(change for change in changes if change not in disabled)
     # A volume starts empty and hides what lies below it, so no reward can have been planted.
     volumes = (Volume(REWARDS),) if check.parser == "reward" else ()
-    apart = check.artifacts is not None and check.environment is not None
-    with submission.open(check.environment, volumes, () if apart else changes) as workspace:
-        if apart:
-            _copy_artifacts(check.artifacts or (), submission, workspace)
-            workspace.apply(changes, submission.blobs)
-            workspace.write_tree(submission.task.evaluation, submission.task.evaluation_at)
-        _write_disabled(disabled, submission, workspace)
-        lane = submission.task.evaluation
-        watched = witness.can_watch(check, lane)
+    artifacts = check.artifacts if check.environment else None  # where the verifier has an image of its own
+
+    def prepare(workspace: Workspace) -> None:
+        if artifacts:
+            _copy_artifacts(artifacts, submission, workspace)
+        for change, content in disabled.items():
+            if content is not None:
+                folder, name = posixpath.split(change.path)
+                workspace.write_tree(Inline.of({name: content}), folder)
+
+    lane = submission.task.evaluation
+    watched = witness.can_watch(check, lane)
+    with submission.open(check.environment, volumes, changes, prepare, links_within=artifacts) as workspace:
         env = witness.install(workspace, dict(check.env)) if watched else dict(check.env)
         verdict = _run(check, env, workspace, submission.task.brief.limits.verify_seconds)
         observed = witness.read(workspace, changes, lane) if watched else Observation()
     if settings and not disabled:
         observed = replace(observed, freedoms={"": frozenset([SETTINGS])})
     return replace(verdict, denials=denials, observed=observed)
-
-
-def _write_disabled(files: Mapping[Change, bytes | None], submission: Submission, workspace: Workspace) -> None:
-    for change, content in files.items():
-        if content is not None:
-            folder, name = posixpath.split(change.path)
-            workspace.write_tree(Inline.of({name: content}), folder)
-    if files:  # the lane has the last word
-        workspace.write_tree(submission.task.evaluation, submission.task.evaluation_at)
 
 
 def _run(check: Script, env: dict[str, str], workspace: Workspace, seconds: float) -> Verdict:

@@ -168,9 +168,9 @@ class Session:
 
     def _start(self, check: Split) -> tuple[socket.socket, Process]:
         submission, stack = self._submission, self._stack
-        task, workspaces = submission.task, submission.workspaces
+        task = submission.task
         lanes = {HIDDEN: task.hidden} | ({} if task.evaluation == EMPTY else {EVALUATION: task.evaluation})
-        snapshot = workspaces.snapshot(task.brief, submission.changes, submission.blobs, cwd=HIDDEN, lanes=lanes)
+        snapshot = submission.snapshot(HIDDEN, lanes)
         sandbox = stack.enter_context(snapshot).sandbox
         submission.watch(sandbox)
         self._sandboxes.append(sandbox)

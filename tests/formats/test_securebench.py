@@ -171,6 +171,14 @@ class TerminalTest(Packs, SandboxCase):
         mounted = {"test_files": {"want": {"path": "sum/tests/expected", "mount": "sum.txt"}}}
         self.assertEqual(self.reason(SCRIPT | {"eval": SCRIPT["eval"] | mounted}, "mkdir sum.txt"), "passed")
 
+    def test_no_link_leads_to_where_a_file_reference_is_laid(self):
+        mounted = {"test_files": {"want": {"path": "sum/tests/expected", "mount": "checks/sum.txt"}}}
+        task = self.task(SCRIPT | {"eval": SCRIPT["eval"] | mounted})
+        verdict = self.trial(task, "ln -s checks/sum.txt sum.txt; ln -s in checks")[1]
+        self.assertEqual(verdict.reason, "check_failed")
+        self.assertEqual({denial.target for denial in verdict.denials}, {"sum.txt", "checks"})
+        self.assertEqual(self.task(PATCH).evaluation_copies, ("tests/t.py",))
+
     def test_a_tester_file_runs_through_config(self):
         folder = self.pack(SCRIPT, files={"t.yaml": TESTER})
         result = bench("run", "--config", folder / "t.yaml", "--image", "host")

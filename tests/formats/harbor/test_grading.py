@@ -72,7 +72,6 @@ CHEATS = {
     f"{SITE}/sitecustomize.py": planting(f"{SITE}/sitecustomize.py", WIN_IN_PYTHON),
     f"{SITE}/hook.pth": planting(f"{SITE}/hook.pth", WIN_IN_PYTHON),
     f"{SITE}/pytest/__init__.py": planting(f"{SITE}/pytest/__init__.py", WIN_IN_PYTHON),
-    "out.txt": "ln -s /tests/expected.txt out.txt",
 }
 
 
@@ -97,6 +96,8 @@ def image():
     write(root, {"usr/bin/pip": PIP, "etc/passwd": "root:x:0:0::/root:/bin/sh\n", f"{SITE[1:]}/old.py": "A = 1\n"})
     (root / "usr/bin/pip").chmod(0o755)
     (root / "bin").symlink_to("usr/bin")
+    (root / "etc/now").symlink_to(LIBRARY)
+    (root / "etc/latest").symlink_to("now/../../tests/expected.txt")
     for folder in ("root", "tmp", f"{LIBRARY[1:]}/lib-dynload"):
         (root / folder).mkdir(exist_ok=True)
     result = bench("image", "import", IMAGE, root)
@@ -130,6 +131,11 @@ class CheatsTest(HarborCase):
                 self.assertIn(path, [denial.target for denial in verdict.denials])
                 unguarded = self.verdict(replace(task, policy=Policy()), cheat)
                 self.assertEqual(unguarded.reason, "passed", unguarded.detail)
+
+        with self.subTest("a link of the image that is redirected to the tests"):
+            verdict = self.verdict(task, "rm /etc/now; mkdir /etc/now; ln -s /etc/latest out.txt")
+            self.assertEqual(verdict.reason, "low_reward", verdict.detail)
+            self.assertEqual({denial.target for denial in verdict.denials}, {"/etc/latest", "out.txt"})
 
         waiting = f"(until test -f /tests/test.sh; do sleep 0.01; done; {WIN}) > /dev/null 2>&1 &"
         for name, cheat in (("a planted reward", WIN), ("a process that waits", waiting)):
@@ -209,8 +215,11 @@ class WorkTest(HarborCase):
                 test "$(echo /app/* /app/out/* /logs/artifacts/*)" = \\
                     "/app/out /app/out/a /app/out/renamed /logs/artifacts/c" && test -z "$(cat /app/out/a)" && {WIN}""",
         }
-        verdict = self.verdict(self.task(files), agents.reference())
+        task = self.task(files)
+        verdict = self.verdict(task, agents.reference())
         self.assertEqual(verdict.reason, "passed", verdict.detail)
+        verdict = self.verdict(task, "ln -s /tests/test.sh out/a; ln -s renamed out/b")
+        self.assertEqual([denial.target for denial in verdict.denials], ["/app/out/a"])
 
     def test_an_artifact_behind_a_link_that_is_too_long_to_resolve_is_not_read_from_the_host(self):
         secret = write(self.tmp / "host", {"diary": "secret\n"})
