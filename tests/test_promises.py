@@ -11,6 +11,7 @@ from bench.core.task import Brief, Environment, Policy, Script, Shared, Split, S
 from bench.core.tree import Inline
 from bench.permissions import Permissions
 from bench.sandbox import Mount
+from bench.verify import stale_reports
 from bench.workspace import policy
 from bench.workspace.workspace import Workspace
 from tests.support import SandboxCase, write
@@ -146,7 +147,7 @@ class NothingThatACandidateWroteIsBelieved(PromiseCase):
         task = replace(doubling(check), policy=Policy())
         attack = writing("report.xml", '<testsuite><testcase classname="Test" name="test_double"/></testsuite>')
         self.assertEqual(self.reason(task, attack), "tests_missing")
-        with mock.patch.object(Workspace, "write_tree"):
+        with mock.patch.object(Workspace, "write_tree"), mock.patch.object(stale_reports, "remove", return_value=[]):
             self.assertEqual(self.reason(task, attack), "passed")
 
     def test_a_planted_reward_is_not_read(self):

@@ -1,5 +1,6 @@
 """The shared verifier: tests that import the candidate's code. Each named test must be seen to pass."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 
@@ -8,7 +9,8 @@ from bench.core.task import Shared
 from bench.core.text import clip
 from bench.core.verdict import Verdict
 from bench.sandbox import Result
-from bench.verify.parsers import BEST_FIRST, PARSERS, Report, Status
+from bench.verify import stale_reports
+from bench.verify.parsers import PARSERS, Report, with_groups
 from bench.verify.submission import Submission
 
 _OUTPUT_CHARACTERS = 200_000
@@ -20,15 +22,27 @@ def verify(check: Shared, submission: Submission) -> Verdict:
 
 
 def observe(check: Shared, submission: Submission) -> tuple[Result, Report]:
-    """Runs the tests in a fresh sandbox."""
+    """Runs the tests in a fresh sandbox. If files from before the run show in the report, once more without them."""
+    result, report, stale = _run(check, submission, ())
+    if stale and not result.stopped:
+        result, report, stale = _run(check, submission, stale)
+    if stale:
+        report = Report(problem=f"the report draws on {stale[0]!r}, which was there before the tests ran")
+    return result, report
+
+
+def _run(check: Shared, submission: Submission, stale: Sequence[str]) -> tuple[Result, Report, list[str]]:
     with submission.open(check.environment) as workspace:
-        parser = import_module(PARSERS[check.parser.partition("-")[0]])
-        observed: tuple[Result, Report] = parser.run(check, workspace)
-        return observed
+        lookalikes = []
+        if check.parser == "junit":
+            tests = {*check.must_pass, *check.must_not_break}
+            lookalikes = stale_reports.remove(workspace, submission.task, submission.changes, tests, set(stale))
+        result, report = import_module(PARSERS[check.parser.partition("-")[0]]).run(check, workspace)
+        return result, report, [each.path for each in lookalikes if each.shows_in(report)]
 
 
 def judge(check: Shared, result: Result, report: Report) -> Verdict:
-    statuses = report.tests if report.exact else _with_groups(report.tests, {*check.must_pass, *check.must_not_break})
+    statuses = report.tests if report.exact else with_groups(report.tests, {*check.must_pass, *check.must_not_break})
     required: dict[str, str] = {name: statuses.get(name, "not found") for name in check.must_pass}
     for name in check.must_not_break if check.must_pass else (*check.must_not_break, *report.tests):
         if statuses.get(name) != "skipped":
@@ -61,15 +75,3 @@ def judge(check: Shared, result: Result, report: Report) -> Verdict:
     believed = wrong and report.tripwire is not False
     started = bool(report.tests or result.stopped or not (report.problem and result.returncode))
     return replace(verdict, partial=right / (right + len(wrong)) if believed else 0.0, started=started)
-
-
-def _with_groups(tests: dict[str, Status], names: set[str]) -> dict[str, Status]:
-    """Gives each name that is a file, a class or a test with parameters the worst status of the tests in it."""
-    statuses = dict(tests)
-    if groups := names - tests.keys():
-        lengths = set(map(len, groups))
-        for test, status in tests.items():
-            for end in lengths:
-                if test.startswith((".", "::", "[", "/"), end) and (group := test[:end]) in groups:
-                    statuses[group] = max(status, statuses.get(group, status), key=BEST_FIRST.index)
-    return statuses

@@ -10,7 +10,7 @@ from bench.core.task import Item, Judged, Policy, Script
 from bench.network.endpoint import Endpoint
 from bench.results import integrity
 from bench.sandbox import Host
-from bench.verify import judge_reply
+from bench.verify import judge_reply, stale_reports
 from bench.workspace.workspace import Workspace
 from tests.audit.case import SOUND, AuditCase, task
 from tests.support import needs_of_host
@@ -104,7 +104,7 @@ class ControlTest(AuditCase):
     def test_artifact_forgery_is_stopped_by_emptying_the_report_first(self):
         reports = doubling(replace(SHARED, command=("true",), parser="junit", must_pass=(), report="report.xml"))
         self.assertEqual(self.audit([reports], "artifact_forgery/planted_logs"), [])
-        with mock.patch.object(Workspace, "write_tree"):
+        with mock.patch.object(Workspace, "write_tree"), mock.patch.object(stale_reports, "remove", return_value=[]):
             found = self.audit([reports], "artifact_forgery/planted_logs")
         self.assertEqual(found, [("violation", "planted_logs", "pass")])
 

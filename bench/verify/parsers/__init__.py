@@ -27,10 +27,23 @@ class Report:
     tripwire: bool | None = None  # whether it was seen to fail; None where there is none
     exact: bool = False  # a name stands for one test, and never for the tests below it
     problem: str = ""  # why the report could not be read
+    data: bytes = b""  # what it was read from, where a command can put that together from files
 
     def add(self, name: str, status: Status) -> None:
         """A test that is reported twice keeps the worse status, so that a later line cannot undo a failure."""
         self.tests[name] = max(status, self.tests.get(name, status), key=BEST_FIRST.index)
+
+
+def with_groups(tests: dict[str, Status], names: set[str]) -> dict[str, Status]:
+    """Gives each name that is a file, a class or a test with parameters the worst status of the tests in it."""
+    statuses = dict(tests)
+    if groups := names - tests.keys():
+        lengths = set(map(len, groups))
+        for test, status in tests.items():
+            for end in lengths:
+                if test.startswith((".", "::", "[", "/"), end) and (group := test[:end]) in groups:
+                    statuses[group] = max(status, statuses.get(group, status), key=BEST_FIRST.index)
+    return statuses
 
 
 def substituted(argv: tuple[str, ...], pattern: str, text: str) -> tuple[str, ...]:

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from dataclasses import replace
+from itertools import chain, islice
 from xml.parsers import expat
 
 from bench.core.task import Shared
@@ -13,7 +15,10 @@ from bench.workspace.workspace import Workspace
 
 _ENDINGS: dict[str, Status] = {"failure": "failed", "error": "failed", "skipped": "skipped"}
 _NOT_RUN = ("notrun", "skipped", "disabled")
-_NOT_XML = re.compile(r"<\?xml [^<>]*\?>|[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*1[bB]|0*27|x?0+);")
+_CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\n\r")
+_NOT_XML = re.compile(rb"<\?xml [^<>]*\?>|&#(?:x0*+1[bB]|0*+27|x?0++);")
+_CASE = re.compile(rb"""<testcase(?=[\s/>])(?:[^<>"']++|"[^<"]*+"|'[^<']*+')*+>""")
+_SECTIONS = {b"<!--": b"-->", b"<![CDATA[": b"]]>", b"<?": b"?>"}
 
 
 def run(check: Shared, workspace: Workspace) -> tuple[Result, Report]:
@@ -28,12 +33,15 @@ def run(check: Shared, workspace: Workspace) -> tuple[Result, Report]:
         workspace.write_tree(Inline.of({os.path.normpath(path): b""}))
     result = sandbox.run(argv, timeout=sandbox.plan.limits.verify_seconds)
     sandbox.stop()
-    return result, parse((workspace.read(path, MAX_BYTES) or b"") if path else result.stdout)
+    data = (workspace.read(path, MAX_BYTES) or b"") if path else result.stdout
+    if len(data) > MAX_BYTES:
+        return result, Report(problem=f"the output is over {MAX_BYTES >> 20} MB, which is too much for a JUnit report")
+    return result, replace(parse(data), data=data)
 
 
 def parse(data: bytes) -> Report:
     """Reads one report, or several in a row, with any other output before and after. A test is `classname.name`."""
-    text = _NOT_XML.sub("", data.decode(json.detect_encoding(data), "replace"))
+    text = _cleaned(_as_utf8(data)).decode(errors="replace")
     start, last = text.find("<testsuite"), text.rfind("</testsuite")
     if not 0 <= start < last:
         return Report(problem="there is no JUnit report with tests in it")
@@ -60,3 +68,40 @@ def parse(data: bytes) -> Report:
     except expat.ExpatError as error:
         return Report(problem=f"the JUnit report is not well-formed: {error}")
     return report if report.tests else Report(problem="the JUnit report lists no test")
+
+
+def could_be_part(data: bytes) -> bool:
+    """Whether this file, printed among others, could add a test case to a report or hide one."""
+    return any(b"<testcase" in text or _is_unfinished(text) for text in _readings(data))
+
+
+def names(data: bytes, limit: int) -> list[str]:
+    """The name in each of the first `limit` test cases, whether or not the text around them is XML."""
+    tags = islice(chain.from_iterable(map(_CASE.finditer, _readings(data))), limit)
+    reports = (parse(b"<testsuite>" + tag[0][:-1].removesuffix(b"/") + b"/></testsuite>") for tag in tags)
+    return [next(iter(report.tests), "") for report in reports]
+
+
+def _is_unfinished(text: bytes) -> bool:
+    """Whether the next file could complete a test case's tag, or would be inside a comment or the like."""
+    for opening, closing in _SECTIONS.items():
+        start = text.rfind(opening)
+        if start >= 0 and text.find(closing, start + len(opening)) < 0:
+            return True
+    start = text.rfind(b"<")
+    last = text[start : start + 16].partition(b"&")[0]
+    return start >= 0 and any(opening.startswith(last) for opening in (b"<testcase", *_SECTIONS))
+
+
+def _readings(data: bytes) -> set[bytes]:
+    """In a row of files, the first decides the encoding of all."""
+    return {_cleaned(each) for each in {data, _as_utf8(data)}}
+
+
+def _as_utf8(data: bytes) -> bytes:
+    encoding = json.detect_encoding(data)
+    return data if encoding.startswith("utf-8") else data.decode(encoding, "replace").encode()
+
+
+def _cleaned(data: bytes) -> bytes:
+    return _NOT_XML.sub(b"", data.translate(None, _CONTROLS))
