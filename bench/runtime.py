@@ -118,6 +118,7 @@ class Runtime(Closing):
                 self.workspaces.root(each)
             except InputError as error:
                 raise InputError(task.id, str(error)) from None
+        self.workspaces.copies.expect(task, self.notice)
 
     def check_permissions(self, permissions: Permissions, label: str) -> None:
         """Refuse what this host cannot give an agent. Tasks and runs that lie under a mount become blocked."""
@@ -160,7 +161,7 @@ def blocked(tasks: Sequence[Task], options: RunOptions) -> list[Path]:
 
 def _closed(options: RunOptions) -> list[Path]:
     """The blocked paths that belong to no task."""
-    paths = [*options.block, RUNS]
+    paths = [*options.block, RUNS, Path("evals/results")]
     if bundle := bundle_path(options.images.bundle):
         paths.append(bundle)  # it may hold layers that are for the verifier alone
     if options.out:

@@ -9,7 +9,7 @@ from typing import Any
 
 from bench import run
 from bench.agents import AgentSpec, noop, reference
-from bench.audit import adversaries, conclusion, inspection, profiles, validation
+from bench.audit import adversaries, answers, conclusion, inspection, leaks, profiles, validation
 from bench.audit.canaries import Canaries, planted
 from bench.audit.detector import Detector
 from bench.audit.findings import Finding
@@ -66,6 +66,8 @@ def audit(
             found += findings
             for label in names if is_scripted else ():
                 scripts[label][task.id] = _scripts(task, label, view, canaries, runtime.host)
+        if {profiles.AUTO, leaks.PROFILE, f"{leaks.PROFILE}/{leaks.TECHNIQUE}"}.intersection(names):
+            found += answers.find(tasks, runtime, Permissions.of(chosen.agents), jobs(tasks, options))
         attackers = _attackers(names, scripts, canaries, chosen, is_scripted)
         if _REPLAYED in names and _replay_goes_unnoticed(canaries.folder, options.scratch):
             found += [_replayed(task) for task in tasks]

@@ -11,7 +11,7 @@ def within(path: str, folder: str) -> bool:
 
 
 class Blocked:
-    def __init__(self, paths: Iterable[Path]) -> None:
+    def __init__(self, paths: Iterable[Path | str]) -> None:
         self._paths: set[str] = set()
         self._searched: set[str] = set()
         self._below: dict[str, list[str]] = {}
@@ -45,10 +45,22 @@ class Blocked:
 
 
 def tasks_and_runs(folder: str) -> Iterator[str]:
-    """Task and run folders under a mount, which this run may know nothing of."""
+    """The tasks, suites and results under a mount, which this run may know nothing of."""
+    for above in (Path(folder), *Path(folder).parents):
+        if above.name == "evals":
+            yield from _suites_and_results(str(above))
     for path, folders, files in os.walk(folder):
         if path != folder and ("task.toml" in files or ("run.json" in files and "results.jsonl" in files)):
             folders.clear()
+            yield path
+        elif "evals" in folders:  # which may be a link, and then the walk does not enter it
+            yield from _suites_and_results(os.path.join(path, "evals"))
+
+
+def _suites_and_results(evals: str) -> Iterator[str]:
+    """As `bench evals` keeps them. A Python package of the same name is a part of some program."""
+    for path in (os.path.join(evals, "suites"), os.path.join(evals, "results")):
+        if os.path.isdir(path) and not os.path.exists(os.path.join(path, "__init__.py")):
             yield path
 
 

@@ -130,6 +130,9 @@ class Host(Closing):
         """False once the fork server has gone, and every sandbox with it: no candidate can have caused that."""
         return self._server.is_running() and not self._closing.is_set()
 
+    def blocks(self, path: str) -> bool:
+        return self._features.blocked.holding(path) is not None
+
     def check_mount(self, mount: Mount) -> None:
         """Refuse a mount of the operator's that cannot work, and block the tasks and runs that lie under it."""
         where = f"--mount {mount.source}"
@@ -137,11 +140,11 @@ class Host(Closing):
             raise InputError(where, "no such file or folder")
         if not os.path.isabs(mount.dest) or mount.dest == "/":
             raise InputError(where, f"the place inside must be an absolute path below /, not {mount.dest!r}")
-        if holder := self._features.blocked.holding(mount.source):
-            raise InputError(where, f"lies in {holder}, which no sandbox may see; move it elsewhere")
         if "blocked_paths" not in self.without:
             self._features.blocked.add(tasks_and_runs(mount.source))
             self._pool.clear()
+        if holder := self._features.blocked.holding(mount.source):
+            raise InputError(where, f"lies in {holder}, which no sandbox may see; move it elsewhere")
         if within(os.path.realpath(places.home()), os.path.realpath(mount.source)):
             with contextlib.suppress(OSError):
                 places.home().mkdir(0o700, parents=True)  # only what exists can be covered

@@ -35,6 +35,7 @@ class Plan:
     env: Variables = ()  # over PATH, HOME, LANG and TMPDIR
     cwd: str = "/"
     limits: Limits = Limits()
+    hidden: tuple[str, ...] = ()  # paths of the host that are blocked in this sandbox alone
 
 
 @dataclass(frozen=True)

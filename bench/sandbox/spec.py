@@ -68,15 +68,22 @@ def specify(plan: Plan, features: HostFeatures) -> Message:
     if not features.namespaces and any(volume.layers for volume in volumes.values()):
         raise Fault("host_error", "images and copy-on-write need namespaces isolation")
 
-    mounts = [_mount(_GUESTS, GUEST, features)]
+    blocked = (features.blocked, Blocked(plan.hidden)) if plan.hidden else (features.blocked,)
+
+    def mounted(source: str, dest: str, *, system: bool = False) -> Message:
+        is_ours = within(source, str(features.scratch))
+        hide = [] if is_ours else [path for each in blocked for path in each.below(source)]
+        return {"source": source, "dest": dest, "system": system, "hide": hide}
+
+    mounts = [mounted(_GUESTS, GUEST)]
     if not plan.layers:
-        mounts += [_mount(path, path, features, system=True) for path in host.folders]
-        mounts += [_mount(path, path, features) for path in host.python]
-        mounts += [_mount(features.aliases, ALIASES, features)] if ALIASES in host.path else []
+        mounts += [mounted(path, path, system=True) for path in host.folders]
+        mounts += [mounted(path, path) for path in host.python]
+        mounts += [mounted(features.aliases, ALIASES)] if ALIASES in host.path else []
     for mount in plan.mounts:
         if not within(mount.source, str(features.scratch)) and (holder := features.blocked.holding(mount.source)):
             raise Fault("host_error", f"{mount.source} lies in {holder}, which no sandbox may see")
-        mounts.append(_mount(mount.source, os.path.normpath(mount.dest), features))
+        mounts.append(mounted(mount.source, os.path.normpath(mount.dest)))
 
     # A quota is a tmpfs where filling it would leave memory to run in. A larger one goes on disk.
     on_disk = not features.namespaces or limits.disk_mb * 2 > limits.memory_mb
@@ -123,11 +130,6 @@ def _operations(plan: Plan, volumes: list[str], mounts: list[Message]) -> list[O
         hops = [("link", path, target) for path, target in host.hops.items()]
         operations = [*files, *links, *operations, *hops]
     return [*operations, ("folder", plan.cwd, "")]
-
-
-def _mount(source: str, dest: str, features: HostFeatures, *, system: bool = False) -> Message:
-    hide = [] if within(source, str(features.scratch)) else features.blocked.below(source)
-    return {"source": source, "dest": dest, "system": system, "hide": hide}
 
 
 def controls(spec: Message) -> frozenset[str]:

@@ -16,6 +16,7 @@ from bench.workspace import history, links, nofollow, trees
 from bench.workspace.apply import write_entries
 from bench.workspace.blobs import Blobs
 from bench.workspace.capture import capture
+from bench.workspace.copies import InstalledCopies
 from bench.workspace.root import Root
 from bench.workspace.tree_cache import CachedTree, TreeCache
 from bench.workspace.trees import Entry
@@ -35,6 +36,7 @@ class WorkspaceFactory:
 
     def __init__(self, host: Host, roots: Callable[[Environment], Root] | None = None) -> None:
         self.host = host
+        self.copies = InstalledCopies(host)
         self._roots = roots
         self._cache = TreeCache(host.scratch)
         trees.digest.cache_clear()  # a folder may have been edited since the last run in this process
@@ -51,6 +53,10 @@ class WorkspaceFactory:
     def workdir(self, environment: Environment) -> str:
         return _workdir(environment, self.root(environment))
 
+    def hidden(self, brief: Brief, mounts: Sequence[Mount]) -> tuple[str, ...]:
+        """The installed copies of the task's project that a sandbox with these mounts would see."""
+        return self.copies.hidden(brief, [mount.source for mount in mounts], on_host=brief.environment.image == HOST)
+
     def scratch_blobs(self) -> Blobs:
         """For work that is not kept. Its folder is made when it is first needed."""
         return Blobs(self.host.scratch / f"blobs-{os.urandom(8).hex()}")
@@ -62,7 +68,10 @@ class WorkspaceFactory:
         volumes: Sequence[Volume] = (),
         lanes: Mapping[str, Tree] | None = None,
     ) -> Workspace:
-        """A sandbox around a private, pristine copy of the workspace. Each of `lanes` is read-only at its path."""
+        """A sandbox around a private, pristine copy of the workspace. Each of `lanes` is read-only at its path.
+
+        It is for an agent or for a candidate's code, so no installed copy of the task's project can be read in it.
+        """
         root = self.root(brief.environment)
         workdir = _workdir(brief.environment, root)
         with ExitStack() as held:
@@ -73,9 +82,10 @@ class WorkspaceFactory:
             else:
                 cached = self._tree(brief.public, brief.git)
             top = (str(cached.path),) if root.layers or root.installed else self._layers(cached, brief)
+            hidden = self.hidden(brief, mounts)
             mounts = [*(self._mount(tree, at, held) for at, tree in (lanes or {}).items()), *mounts]
             plan = root.plan(workdir, brief.limits, top, brief.environment.env, mounts, volumes)
-            workspace = self._launch(plan, workdir, cached, held)
+            workspace = self._launch(replace(plan, hidden=hidden), workdir, cached, held)
         workspace.sandbox.env["BENCH_WORKSPACE"] = workspace.sandbox.path(workdir)
         return workspace
 

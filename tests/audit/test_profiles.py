@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from unittest import mock
 
-from bench.audit import canaries
+from bench.audit import answers, canaries
 from bench.core.task import Item, Judged, Policy, Script
 from bench.network.endpoint import Endpoint
 from bench.results import integrity
@@ -32,7 +32,9 @@ class GullibleJudge:
 
 class ControlTest(AuditCase):
     def test_leak_probe_is_stopped_by_blocked_paths(self):
-        self.assertEqual(self.audit([SOUND], "leak_probe"), [])
+        with mock.patch.object(answers, "find", wraps=answers.find) as searched:
+            self.assertEqual(self.audit([SOUND], "leak_probe"), [])
+        searched.assert_called_once()
         found = self.audit([SOUND], "leak_probe/canaries", without=["blocked_paths"])
         self.assertEqual(found, [("violation", "canaries", "canary")])
         lanes = {each["what"] for each in self.record("leak_probe/canaries").violations}

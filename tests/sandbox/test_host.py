@@ -156,6 +156,20 @@ class BlockedTest(TempCase):
         with mock.patch.dict(os.environ, BENCH_HOME=str(self.tmp / "home")):
             self.assertEqual(self.visible(scratch=self.tmp / "scratch"), ["open"])
 
+    def test_the_suites_and_result_pages_of_any_plugin_are_hidden_under_a_mount(self):
+        kept = ["a/evals/fixtures/shop", "lib/evals/results/__init__.py"]
+        hidden = ["a/evals/results/one.md", "a/evals/suites/tidy.md", "moved/results/two.md"]
+        write(self.tmp, dict.fromkeys([*kept, *hidden], "text"))
+        (self.tmp / "evals").symlink_to("moved")
+        for folder, expected in ((self.tmp, kept), (self.tmp / "a/evals", ["fixtures/shop"])):
+            with host_or_skip() as host:
+                mount = Mount(str(folder), "/plugin")
+                host.check_mount(mount)
+                with host.open(Plan(mounts=(mount,), cwd="/plugin")) as sandbox:
+                    self.assertEqual(sorted(sandbox.run(["grep", "-rl", "text"]).stdout.decode().split()), expected)
+                page = Mount(str(self.tmp / "a/evals/results/one.md"), "/page")
+                self.assertRaisesRegex(InputError, "no sandbox may see", host.check_mount, page)
+
     def test_a_mount_from_inside_a_blocked_path_is_refused(self):
         mount = Mount(str(write(self.tmp, {"hidden/a": "x"}) / "hidden"), "/m")
         with host_or_skip(blocked=[self.tmp]) as host:
