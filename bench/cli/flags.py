@@ -9,6 +9,7 @@ from typing import Any
 
 from bench import formats
 from bench.cli import terminal
+from bench.core.boundary import Boundary, holds_home
 from bench.core.errors import InputError
 from bench.core.judge import Judge
 from bench.core.option import Options
@@ -144,4 +145,16 @@ def earlier_tasks(run: Run, names: Iterable[str], args: Namespace) -> list[Task]
             raise InputError(run.folder, f"its task {name!r} is not in the source any more; restore it there")
         if refusal := found[name].refusal:
             raise InputError(name, f"cannot run now: {refusal}")
+        if not (trusted or moved):
+            _refuse_wide_source(run, found[name], options)
     return [found[name] for name in wanted]
+
+
+def _refuse_wide_source(run: Run, task: Task, options: SourceOptions) -> None:
+    """A source is its tasks' project. Someone else's run.json could name a folder that has far more than tasks."""
+    boundary = Boundary(tuple(path.resolve() for path in options.allow_paths), [], [task.origins[0].resolve()])
+    for source in (user_path(name).resolve() for name in run.manifest["source"]["paths"]):
+        if holds_home(source) or run.folder.resolve().is_relative_to(source):
+            for path in sorted(task.reached):
+                if path.is_relative_to(source):
+                    boundary.admit(path)

@@ -33,11 +33,13 @@ class Boundary:
             how = "is" if Path(os.path.abspath(path)) == real else f"leads to {real}, which is"
             remedy = f"if you trust the task with it, add --allow-path {shlex.quote(str(real))}"
             raise InputError(path, f"{how} outside the task's project; {remedy}")
+        if os.path.exists(real) and not (real.is_file() or real.is_dir()):  # a FIFO would hang, a device is the host's
+            raise InputError(path, "is not a file or a folder; remove it")
         return real
 
     def reach(self, path: Path) -> Path:
         """The same for what needs no grant, such as a clone. A run compares `reached` with its blocked paths."""
-        real, state = Path(os.path.realpath(path)), Path(os.path.realpath(places.home()))
+        real, state = real_path(path), Path(os.path.realpath(places.home()))
         kept_there = any(real.is_relative_to(own) and state in own.parents for own in self.own)
         if real.is_relative_to(state) and not kept_there:
             raise InputError(path, f"lies in $BENCH_HOME ({state}), which no task may read")
@@ -68,6 +70,16 @@ def admit(path: Path) -> Path:
 def current() -> Boundary:
     """For a loader whose format has more to say about where a task's files are."""
     return _current.get() or Boundary((Path("/"),), [])
+
+
+def real_path(path: Path) -> Path:
+    """At a loop, or where the path gets too long, a plain `realpath` stops following links and does not say so."""
+    try:
+        return Path(os.path.realpath(path, strict=True))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):  # then nothing can be read through it either
+        return Path(os.path.realpath(path))
+    except OSError as error:
+        raise InputError(path, f"has links that cannot be followed ({error.strerror}); remove them") from None
 
 
 def holds_home(folder: Path) -> bool:

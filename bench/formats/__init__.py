@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from bench.core.boundary import Boundary, holds_home
+from bench.core.boundary import Boundary, holds_home, real_path
 from bench.core.errors import InputError, suggest
 from bench.core.options import SourceOptions as SourceOptions
 from bench.core.options import matches
@@ -34,6 +34,7 @@ FORMATS = {
 }
 DEFAULT = "starter"
 AS_THEY_ARE = SourceOptions()
+LANES = ("public", "evaluation", "hidden", "environment", "tests", "solution", "assets")  # in any format's folder
 MAX_DEPTH = 6  # of folders between a source and its tasks
 MAX_SUITES = 16  # one inside another
 
@@ -120,12 +121,16 @@ class _Search:
         with boundary.enforced():
             tasks: list[Task] = reader.load(path, self.options)
         trees = [tree for task in tasks for tree in task.trees()]
-        for folder in {tree.path for tree in trees if isinstance(tree, Folder)}:
-            boundary.admit(folder)
+        folders = set(map(boundary.admit, {tree.path for tree in trees if isinstance(tree, Folder)}))
         for repo in {tree.repo for tree in trees if isinstance(tree, Commit)}:
             for folder in (repo, *commits.locate(repo)):
                 boundary.reach(folder)
-        reached = frozenset(boundary.reached)
+        # Runs may have been made in the task's own folder. And only the operator's source may excuse a blocked path.
+        given = {path.resolve(), *([self.options.clones.resolve()] if self.options.clones else [])}
+        origins = set(map(real_path, {origin for task in tasks for origin in task.origins})) - given
+        lanes = [path.resolve() / name for name in LANES]
+        named = {each for each in folders | origins if not any(map(each.is_relative_to, lanes))}
+        reached = frozenset(boundary.reached | named)
         return [replace(task, reached=reached) for task in tasks]
 
     def _members(self, path: Path, project: tuple[Path, ...]) -> list[Task]:

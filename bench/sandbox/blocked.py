@@ -65,12 +65,23 @@ def _suites_and_results(evals: str) -> Iterator[str]:
 
 
 def _git_directories(folder: str) -> Iterator[str]:
+    """A stranger's `.git` can point anywhere, and must not get to hide what is no repository's."""
     marker = os.path.join(folder, ".git")
-    if os.path.isdir(marker):
-        yield os.path.realpath(marker)
-    elif os.path.isfile(marker):  # a worktree or a submodule, which points to where the objects are
-        with contextlib.suppress(OSError):
-            private = os.path.join(folder, os.fsdecode(Path(marker).read_bytes()).removeprefix("gitdir:").strip())
-            yield os.path.realpath(private)
-            common = os.fsdecode(Path(private, "commondir").read_bytes()).strip()
-            yield os.path.realpath(os.path.join(private, common))
+    if os.path.isdir(marker) and not os.path.islink(marker):
+        yield marker
+    elif os.path.exists(marker):  # a worktree or a submodule, which points to where the objects are
+        private = _pointed_to(marker)
+        for path in (private, _pointed_to(os.path.join(private, "commondir"))):
+            if os.path.isdir(path) and _is_git_directory(path):
+                yield os.path.realpath(path)
+
+
+def _is_git_directory(path: str) -> bool:
+    return os.path.basename(os.path.realpath(path)) == ".git" or os.path.isfile(os.path.join(path, "HEAD"))
+
+
+def _pointed_to(pointer: str) -> str:
+    if os.path.isfile(pointer):
+        with contextlib.suppress(OSError), open(pointer, "rb") as file:
+            return os.path.join(os.path.dirname(pointer), os.fsdecode(file.read(4096)).removeprefix("gitdir:").strip())
+    return pointer

@@ -66,8 +66,10 @@ def task_from_fix(
         _write(folder / "hidden/solution.patch", fix.solution)
         for name, (mode, data) in fix.tests.items():
             # A stranger's commit can hold paths that git would never check out.
-            if os.path.realpath(folder / "evaluation" / name) != f"{folder.resolve()}/evaluation/{name}":
-                raise InputError(f"--fix {commit}", f"has the path {name!r}, which leads elsewhere; do not use it")
+            parts = name.split("/")
+            steps = [folder.joinpath("evaluation", *parts[:end]) for end in range(1, len(parts) + 1)]
+            if {"", ".", "..", ".git"}.intersection(map(str.lower, parts)) or any(map(os.path.islink, steps)):
+                raise InputError(f"--fix {commit}", f"has the path {name!r}, which git would refuse; do not use it")
             _write(folder / "evaluation" / name, data, mode)
         return configure(_measured(configure(checks[0]), fix, checks, commit, options or RunOptions()))
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.core.boundary import real_path
 from bench.core.errors import HostError, InputError
 from bench.core.tree import Commit
 
@@ -77,7 +78,7 @@ def _follow(pointer: Path) -> Path:
         with pointer.open("rb") as file:
             line = os.fsdecode(file.read(4096)).partition("\0")[0]
         pointer = pointer.parent / line.removeprefix("gitdir:").strip()
-    return Path(os.path.realpath(pointer))
+    return real_path(pointer)
 
 
 def _git(commit: Commit, *args: str, stdin: bytes = b"") -> bytes:

@@ -1,15 +1,22 @@
 """A stranger's task reaches nothing of the host. Each secret here is a file that the test wrote."""
 
+import contextlib
 import json
 import os
 import shutil
+import stat
 from unittest import mock
 
 from bench import formats
 from bench.core.errors import InputError
-from bench.core.options import SourceOptions
+from bench.core.options import RunOptions, SourceOptions
 from bench.core.tree import Commit
+from bench.runtime import check_tasks
+from bench.sandbox.blocked import Blocked
+from bench.tools.bugfix import Fix
+from bench.tools.mine import task_from_fix
 from bench.workspace import trees
+from bench.workspace.patch import Side
 from tests.repository import commit, git
 from tests.run.fixtures import command
 from tests.support import SandboxCase, TempCase, needs, write
@@ -37,6 +44,21 @@ PACK = {"manifest.yaml": "id: p\nversion: 1\n", "tasks.jsonl": json.dumps(ROW), 
 
 def suite(fixture):
     return f"**Fixture:** `{fixture}`\n\n```prompt\nDo it.\n```\n"
+
+
+def overlong_link(link, target):
+    """A link to `target` that `realpath` takes to stay in its folder: it gives up on paths of over 4096 bytes."""
+    step = "/".join(["d" * 200] * 6)
+    folder = os.open(link.parent, os.O_RDONLY)
+    for _ in range(4):
+        os.symlink(step, "s", dir_fd=folder)
+        for name in step.split("/"):
+            os.mkdir(name, dir_fd=folder)
+            outer, folder = folder, os.open(name, os.O_RDONLY, dir_fd=folder)
+            os.close(outer)
+    os.symlink(target, "out", dir_fd=folder)
+    os.close(folder)
+    link.symlink_to("s/s/s/s/out")
 
 
 def problem(source, *granted):
@@ -74,6 +96,18 @@ class LinkTest(HomeCase):
                 self.assertIn(f"--allow-path {outside}", problem(task))
                 self.assertEqual(problem(task, outside), "")
 
+    def test_a_link_cannot_hide_behind_a_path_that_is_too_long_to_follow(self):
+        task = write(self.tmp / "task", NATIVE)
+        (task / "instruction.md").unlink()
+        overlong_link(task / "instruction.md", self.home / ".ssh/id")
+        self.assertEqual((task / "instruction.md").read_text("utf-8"), "secret")
+        self.assertIn("cannot be followed", problem(task))
+
+    def test_a_special_file_is_not_read(self):
+        task = write(self.tmp / "task", EXERCISM)
+        os.mknod(task / "more.py", stat.S_IFSOCK)  # a FIFO would hang this test, and a device needs root
+        self.assertIn("is not a file or a folder", problem(task))
+
     def test_a_link_inside_a_lane_stays_a_link(self):
         task = write(self.tmp / "task", NATIVE)
         (task / "public/key").symlink_to(self.home / ".ssh/id")
@@ -104,6 +138,34 @@ class LinkTest(HomeCase):
         self.assertIn("$BENCH_HOME", problem(task, self.tmp))
 
 
+class BlockedTest(HomeCase):
+    def refusal(self, source, *blocked):
+        try:
+            check_tasks(formats.load([str(source)]), RunOptions(block=blocked))
+        except InputError as error:
+            return str(error)
+        return ""
+
+    def test_a_spare_link_does_not_make_a_blocked_path_the_tasks_own(self):
+        files = {name: text for name, text in HARBOR.items() if not name.startswith(("solution", "environment/data"))}
+        task, runs = write(self.tmp / "set/task", files | {"environment/data/a": ""}), self.tmp / "set/runs"
+        write(runs, {"old/answer": ""})
+        (task / "environment/data/.git").symlink_to(runs / "old")
+        (task / "solution").symlink_to(runs)
+        self.assertIn("no task may name a blocked path", self.refusal(self.tmp / "set", runs))
+
+    def test_a_task_cannot_name_the_runs_that_were_made_in_its_own_folder(self):
+        for name, target in (("inside", "runs"), ("whole", ".")):
+            task = write(self.tmp / name, NATIVE | {"runs/old/answer": ""})
+            self.assertEqual(self.refusal(task, task / "runs", task / "hidden"), "")
+            shutil.rmtree(task / "public")
+            (task / "public").symlink_to(target)
+            self.assertIn("no task may name a blocked path", self.refusal(task, task / "runs"))
+        files = {"manifest.yaml": PACK["manifest.yaml"] + "asset_roots:\n  public: runs\n", "runs/old/answer": ""}
+        pack = write(self.tmp / "pack", PACK | files | {"tasks.jsonl": json.dumps(ROW | {"assets": [{"path": "old"}]})})
+        self.assertIn("no task may name a blocked path", self.refusal(pack, pack / "runs"))
+
+
 class SuiteTest(HomeCase):
     def test_a_fixture_cannot_be_any_folder_above(self):
         (self.home / ".git").mkdir()  # a repository of dotfiles is no project
@@ -130,6 +192,22 @@ class SuiteTest(HomeCase):
         for entry, refused in (("../tasks/*", False), ("../../home/far", True), ("~/far", True), ("../../*/f*", True)):
             write(self.tmp, {"project/lists/s.toml": f'tasks = ["{entry}"]'})
             self.assertEqual("--allow-path" in problem(self.tmp / "project/lists/s.toml"), refused, entry)
+
+    def test_an_entry_cannot_pretend_to_lie_in_another_repository(self):
+        write(self.home, {"work/.git/HEAD": "", "work/src/secret": "", "gift/a/work/s.md": suite("src")})
+        write(self.home, {"gift/a/b/c/d": "", "gift/s.toml": 'tasks = ["deep/../../work/s.md"]'})
+        (self.home / "gift/deep").symlink_to("a/b/c")
+        self.assertIn("is not a folder beside the suite", problem(self.home / "gift/s.toml"))
+
+    def test_the_evals_folder_cannot_link_out_of_its_plugin(self):
+        files = {"evals/suites/s.md": suite("evals/fixtures/x"), "evals/fixtures/x/a": "", "evals/results/runs/a": ""}
+        for number, name in enumerate(("suites/s.md", "suites", "fixtures", "results", "results/runs")):
+            plugin, outside = write(self.tmp / str(number), files), self.home / f"{number}.md"
+            (plugin / "evals" / name).rename(outside)
+            (plugin / "evals" / name).symlink_to(outside)
+            with self.subTest(name), contextlib.chdir(plugin):
+                self.assertIn(f"--allow-path {outside}", command("evals", "--list")[1])
+                self.assertEqual(command("evals", "--list", "--allow-path", outside)[0], 0)
 
     def test_listing_the_folder_above_does_not_give_it_to_the_tasks(self):
         task = write(self.home / "gift/task", NATIVE)
@@ -175,6 +253,24 @@ class GitTest(HomeCase):
         write(self.tmp / "task", {"repo/.git": f"gitdir: {self.private}/.git\n"})
         self.assertIn(f"--allow-path {self.private}/.git", problem(self.task("repo")))
 
+    def test_a_loop_of_links_cannot_keep_a_clone_from_being_announced(self):
+        repo = write(self.tmp / "repo", {".git": "gitdir: loop/../real\n"})
+        (repo / "loop").symlink_to("loop")
+        (repo / "real").symlink_to(self.private / ".git")
+        self.assertIn("cannot be followed", problem(self.task(repo)))
+
+    def test_a_tasks_own_git_file_blocks_nothing_but_a_repository(self):
+        for text in (f"gitdir: {self.home}\n", "gitdir: \0"):
+            task = write(self.tmp / "task", {".git": text})
+            self.assertIsNone(Blocked([task]).holding(str(self.home)))
+
+    def test_a_fix_cannot_write_a_repositorys_configuration(self):
+        tests = {"tests/.git/config": Side(b"100644", b""), "tests/test_a.py": Side(b"100644", b"")}
+        fix = Fix(Commit(self.private, self.head), Commit(self.private, self.head), "", tests, b"", (), None)
+        with mock.patch("bench.tools.bugfix.read", return_value=fix), mock.patch("bench.tools.mine._measured") as ran:
+            ran.side_effect = AssertionError
+            self.assertRaisesRegex(InputError, "do not use it", task_from_fix, self.tmp / "new", "HEAD", self.private)
+
     def test_ordinary_clones_are_read(self):
         git(self.private, "tag", "v1")
         git(self.private, "worktree", "add", "-q", str(self.tmp / "worktree"))
@@ -207,6 +303,16 @@ class RunTest(HomeCase, SandboxCase):
             status, printed = command("run", self.tmp / "p" / name, "--agent=noop", "--out", self.tmp / "p/runs/new")
             self.assertEqual(status, 2)
             self.assertIn("no task may name a blocked path", printed)
+
+    def test_someone_elses_run_cannot_name_a_wide_folder_as_its_source(self):
+        task, out = write(self.home / "gift/task", NATIVE), self.home / "gift/run"
+        with mock.patch.dict(os.environ, BENCH_HOME=str(self.tmp / "theirs")):
+            command("run", self.home, "--agent=noop", "--out", out)
+        shutil.rmtree(task / "evaluation")
+        (task / "evaluation").symlink_to(self.home / "Documents")
+        status, printed = command("regrade", out, "--out", self.tmp / "again")
+        self.assertEqual(status, 2)
+        self.assertIn(f"--allow-path {self.home}/Documents", printed)
 
     def test_a_grant_lasts_for_resuming_and_regrading(self):
         task = write(self.tmp / "task", NATIVE)

@@ -11,6 +11,7 @@ from bench import formats, run
 from bench.cli import flags, terminal
 from bench.cli.display import RunDisplay
 from bench.cli.evals import agent, page
+from bench.core.boundary import Boundary
 from bench.core.errors import InputError, suggest
 from bench.core.options import SourceOptions
 from bench.core.task import Judged, Task
@@ -78,7 +79,12 @@ def _chosen(args: argparse.Namespace) -> list[Task]:
     if not (names or args.all or args.list or args.dry_run):
         raise InputError("--suite", "is missing; name a suite, or give --all. --list shows them")
     paths = [str(path) for name, path in files.items() if args.all or not names or name in names]
-    return formats.load(paths, SourceOptions.of(args.flags))
+    options = SourceOptions.of(args.flags)
+    # The operator named only the current folder. What is in it may be a stranger's, links included.
+    plugin = Boundary(tuple(path.resolve() for path in options.allow_paths), [], [Path.cwd()])
+    for path in (SUITES, FIXTURES, RESULTS, RESULTS / "runs", *map(Path, paths)):
+        plugin.admit(path)
+    return formats.load(paths, options)
 
 
 def _runnable(suites: Sequence[Task]) -> list[Task]:

@@ -102,7 +102,9 @@ def _fixture(setting: str | None, suite: Path) -> Path | str:
     name = next(filter(None, named.groups())).strip().replace("\\", "/")
     if os.path.isabs(name):
         return f"its fixture {name} is an absolute path; give it relative to the suite, or to a folder above"
-    above = dict.fromkeys((*Path(os.path.abspath(suite)).parents, *suite.resolve().parents))
+    # After a link, ".." does not lead where it seems to, so such a path could claim to lie in any folder.
+    written = () if ".." in suite.parts else suite.absolute().parents
+    above = dict.fromkeys((*written, *suite.resolve().parents))
     found = next((Path(os.path.realpath(top / name)) for top in above if os.path.isdir(top / name)), None)
     if found is None:
         return f"its fixture {name} is not a folder beside the suite or above it; create it, or correct the path"
