@@ -10,6 +10,7 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from bench.core.options import say_nothing
 from bench.core.task import Brief, Copy, Solution, Task
@@ -20,15 +21,18 @@ from bench.workspace import project
 from bench.workspace.libraries import Installed, Listing
 from bench.workspace.project import INIT, Module
 
+MAX_COMPARED = 50  # files of one package
 MANY = 10  # so many definitions in common are no accident, even if each side has more of its own
 
 _DEFINED = re.compile(rb"^(?:[ \t]*(?:async def|def|class) +(\w+)|(\w+) *(?::[^=\n]*)?=)", re.MULTILINE)
+_WORD = re.compile(rb"\w+")
 _EVERYWHERE = re.compile(rb"__\w+__|main|_?log(ger)?", re.IGNORECASE)
 _STATEMENT = re.compile(rb"^[ \t]*+(?![#*/]|import |use )(.{15,}\S)", re.MULTILINE)
 _SHARED_PACKAGE = re.compile(rb"extend_path\(|declare_namespace\(")
 _ON_THE_PATH = re.compile(r"(site|dist)-packages|.*\.(egg|whl|zip)")
 
 Files = tuple[Tree, ...]  # that a workspace is made of
+Pairs = list[tuple[bytes, bytes]]  # of a module's files: its own content, and the installed one
 
 
 class InstalledCopies:
@@ -100,29 +104,58 @@ def _files(brief: Brief) -> Files:
 def _gives_away(installed: Installed, module: Module) -> bool:
     if installed.is_source_release:
         return True
-    theirs = installed.read({file for file in module.files if file.endswith(".py")})
-    return _resembles(installed, module, theirs) and not _is_as_given(installed, module)
-
-
-def _resembles(installed: Installed, module: Module, theirs: dict[str, bytes]) -> bool:
-    """What stands in the module's own place need only mention its definitions. Elsewhere it must consist of them."""
-    ours = other = shared = mentioned = 0
-    for file, data in theirs.items():
-        own = _definitions(module.text(file), module.is_python)
-        if b"\0" in data:  # compiled, so its names run into the bytes around them
-            words = {name for name in own if name in data}
-            found = set() if data.startswith(b"\x7fELF") else words  # a library has all sorts of words in it
-        else:
-            found = _definitions(data, module.is_python)
-            words = found | set(re.findall(rb"\w+", data))
-        ours += len(own)
-        other += len(found)
-        shared += len(own & found)
-        mentioned += len(own & words)
+    sources = [file for file in module.files if file.endswith(".py")]
+    sources.sort(key=lambda file: (file not in module.fixed, file.count("/"), file))
+    pairs = [(module.text(file), data) for file, data in installed.read(sources[:MAX_COMPARED]).items()]
     in_place = _ON_THE_PATH.fullmatch(installed.parent) or installed.parent == module.parent not in ("src", "lib")
-    if in_place and 2 * mentioned >= ours > 0:
-        return True
-    return 2 * shared >= max(ours, other, 1) or (shared >= MANY and 4 * shared >= ours)
+    is_a_version = (in_place and _mentions(pairs, module.is_python)) or _resembles(pairs, module.is_python)
+    return is_a_version and not _is_as_given(installed, module)
+
+
+def _mentions(pairs: Pairs, is_python: bool) -> bool:
+    """Enough for what stands in the module's own place: a later version may define much more, or import it."""
+    wanted = found = 0
+    for ours, theirs in pairs:
+        own = _definitions(ours, is_python)
+        wanted += len(own)
+        found += len(own & (_compiled_in(own, theirs) | _definitions(theirs, is_python) | set(_WORD.findall(theirs))))
+    return 2 * found >= wanted > 0
+
+
+def _resembles(pairs: Pairs, is_python: bool) -> bool:
+    """Any `json` defines `dumps` and `loads`, so where the names are few, some lines must agree too."""
+    names, lines = _Overlap(), _Overlap()
+    for ours, theirs in pairs:
+        own = _definitions(ours, is_python)
+        if b"\0" not in theirs:
+            names.add(own, _definitions(theirs, is_python))
+            lines.add(_lines(ours), _lines(theirs))
+        elif not theirs.startswith(b"\x7fELF"):  # a shared library has all sorts of words in it
+            names.add(own, _compiled_in(own, theirs))
+    most = 2 * names.shared >= max(names.ours, names.theirs, 1)
+    many = names.shared >= MANY and 4 * names.shared >= names.ours
+    return many or (most and 6 * lines.shared >= min(lines.ours, lines.theirs))
+
+
+@dataclass
+class _Overlap:
+    ours: int = 0
+    theirs: int = 0
+    shared: int = 0
+
+    def add(self, ours: set[bytes], theirs: set[bytes]) -> None:
+        self.ours += len(ours)
+        self.theirs += len(theirs)
+        self.shared += len(ours & theirs)
+
+
+def _compiled_in(names: set[bytes], data: bytes) -> set[bytes]:
+    """In compiled code, a name runs into the bytes around it."""
+    return {name for name in names if name in data} if b"\0" in data else set()
+
+
+def _lines(text: bytes) -> set[bytes]:
+    return set(map(bytes.strip, text.splitlines())) - {b""}
 
 
 def _definitions(text: bytes, is_python: bool) -> set[bytes]:

@@ -20,6 +20,8 @@ _ASIDE = re.compile(
     r"(^|/)(\.[^/]*|tests?|docs|examples|_?vendor(ed)?|third_?party|node_modules|(site|dist)-packages)/"
     r"|(^|/)(setup|conftest|noxfile)\.py$"
 )
+# Outside a package, these are much the same in every project.
+_BOILERPLATE = re.compile(r"(^|/)(__\w+__|_?version)\.py$")
 _PATCHED = re.compile(rb'^\+\+\+ "?(?:b/)?([^\t\r\n"]+).*\n(?=@@ )', re.MULTILINE)
 _NEW_SIDE = re.compile(rb"^(?:[+ ]|@@ .*? @@ ?)(.*\n)", re.MULTILINE)
 
@@ -63,7 +65,7 @@ def modules(workspace: Sequence[Tree], reference: Solution | None) -> list[Modul
     for entries, is_fixed in ((given, False), (fixed, True)):
         for entry in entries:
             path = next((folder for folder in _folders(entry.path) if folder in packages), entry.path)
-            if path.endswith((*SOURCES, "/")) and path != INIT:
+            if path.endswith((*SOURCES, "/")) and not _BOILERPLATE.search(path):
                 module = found.setdefault(path, Module(path))
                 side = module.fixed if is_fixed else module.given
                 side[entry.path.removeprefix(path) or INIT] = entry

@@ -89,6 +89,8 @@ class FindingTest(CopiesCase):
         files = {"utils/__init__.py": BROKEN, "tests/__init__.py": BROKEN, "same.py": BROKEN, "vendor/six.py": BROKEN}
         installed = {"utils/__init__.py": "def other(): pass", "tests/__init__.py": FIXED, "same.py": BROKEN}
         installed |= {"six.py": FIXED, "big/__init__.py": "", "big/utils.py": f"{FIXED}a = 1\nb = 2\n"}
+        files |= {"_version.py": "version = 1\nversion_tuple = (1,)\n", "codec.py": "def dumps(a):\n    return a\n"}
+        installed |= {"big/_version.py": "version = 1\n", "big/codec.py": "def dumps(value):\n    pass\n"}
         self.assertEqual(self.hidden(files, installed), [])
 
     def test_a_reference_says_which_module_is_repaired_even_if_the_workspace_lacks_it(self):
