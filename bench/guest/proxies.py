@@ -10,7 +10,7 @@ import sys
 from collections import abc
 from types import GeneratorType, ModuleType
 
-from . import copies, guards, mirror, values
+from . import guards, mirror, plain_copies, values
 from .freedoms import freedoms
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     class Remote(Protocol):
         """What a stand-in needs of `remote.WorkerClient`."""
 
-        copies: copies.Copies
+        copies: plain_copies.PlainCopies
 
         def ask(self, operation: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any: ...
 
@@ -222,7 +222,7 @@ def _valued(base: Any, own: bool) -> dict[str, Any]:
     names = [name for name in dir(base) if name in _READERS or name in mirror.SPECIALS or not name.startswith("__")]
     namespace = {name: next(vars(each)[name] for each in base.__mro__ if name in vars(each)) for name in names}
     for name in names if own else ():
-        if name in copies.DECIDING or not name.startswith("__"):
+        if name in plain_copies.DECIDING or not name.startswith("__"):
             namespace[name] = _Noted(namespace[name])
     namespace.setdefault("__bool__", lambda self: base.__len__(self) > 0)
     namespace.setdefault("__contains__", None)

@@ -18,9 +18,9 @@ import _thread
 from collections import deque
 
 from . import guards, proxies, wire
-from .copies import Copies
 from .harness import Error, harness
 from .objects import Objects, may_raise
+from .plain_copies import PlainCopies
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ __tracebackhide__ = True  # from pytest's reports
 class WorkerClient:
     def __init__(self) -> None:
         self.alive = True
-        self.copies = Copies(self.ask, proxies.is_handle)
+        self.copies = PlainCopies(self.ask, proxies.is_handle)
         self.tracebacks: deque[str] = deque(maxlen=3)
         self._forced_failures: list[str] = []
         self._stops: list[StopIteration] = []

@@ -27,7 +27,7 @@ def filter_changes(check: Script, submission: Submission) -> tuple[tuple[Change,
     kept, denials = _screen(made, check, submission) if guarded else (made, ())
 
     def local(path: str) -> str:
-        return below(path, workdir) or path
+        return "./" if path == f"{workdir}/" else below(path, workdir) or path
 
     return (
         tuple(replace(change, path=local(change.path)) for change in kept if change.path != workdir),

@@ -1,6 +1,7 @@
+import sys
 import unittest
 
-from bench.core.task import Brief, Limits, Script, Step, Task
+from bench.core.task import Brief, Limits, Policy, Script, Step, Task
 from bench.formats.harbor.reward import parse_reward
 from tests.support import SandboxCase
 
@@ -67,6 +68,12 @@ class ScriptTest(SandboxCase):
     def test_a_hang_fails_even_after_a_full_reward(self):
         verdict = self.verdict(f"echo 1 > {REWARDS}/reward.txt; sleep 60", seconds=0.2, parser="reward")
         self.assertEqual(verdict.reason, "verify_timeout")
+
+    def test_a_flood_of_denials_in_the_workdir_is_one_and_names_the_workdir(self):
+        step = Step("", (Script(("true",)),))
+        task = Task("t", "terminal_task", Brief(), (step,), policy=Policy(rules=("verifier",)))
+        agent = "touch " + " ".join(f"{name}.py" for name in sys.stdlib_module_names)
+        self.assertEqual([denial.target for denial in self.trial(task, agent)[1].denials], ["./"])
 
     def test_only_declared_artifacts_come_along(self):
         agent = "mkdir out; touch out/a outside"

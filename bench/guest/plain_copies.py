@@ -32,7 +32,7 @@ def needs_freedom(name: str, handle: object, args: tuple[Any, ...]) -> bool:
     return name in DECIDING and not (name == "__eq__" and args[0] is handle)
 
 
-class Copies:
+class PlainCopies:
     def __init__(self, ask: Callable[..., Any], is_stand_in: Callable[[object], bool]) -> None:
         self._ask, self._is_stand_in = ask, is_stand_in
         # By id. Each entry holds its handle too, so that the id is not used again.
