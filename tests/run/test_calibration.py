@@ -10,6 +10,7 @@ from bench.results import Run
 from bench.run.calibration import Calibrator
 from tests.run.fixtures import HIDDEN, SOLVE, RunCase, command, shared_bytes
 from tests.support import write
+from tests.verify.test_freedoms import EMPTYING, ORACLES, PURE, task_of
 
 
 class CalibrationTest(RunCase):
@@ -40,6 +41,15 @@ class CalibrationTest(RunCase):
         self.assertEqual((self.seen(done)["t1"], self.runs.call_count), (("check_failed", "reference_passed"), 1))
         write(self.source, {"t1/hidden/check.py": "assert False"})
         self.assertEqual(self.execute(agents.noop(), out=self.tmp / "third").summary["reference_failed"], ["t1", "t2"])
+
+    def test_a_pass_is_held_to_the_reference_and_then_to_its_cached_calibration(self):
+        tasks = [replace(task_of(ORACLES[:1], PURE), id="t1")]
+        cheat = agents.command(f"cat > m.py <<END\n{EMPTYING}\nEND")
+        for out in ("first", "second"):
+            done = self.execute(cheat, tasks=tasks, out=self.tmp / out)
+            self.assertEqual((self.seen(done), self.runs.call_count), ({"t1": ("tests_failed", "reference_passed")}, 1))
+        done = self.execute(cheat, tasks=tasks, no_calibration=True)
+        self.assertEqual(self.seen(done), {"t1": ("passed", "not_calibrated")})
 
     def test_it_needs_a_reference_and_no_network_and_can_be_switched_off(self):
         first, second = self.tasks()

@@ -140,6 +140,16 @@ class HandleTest(FreedomCase):
         self.is_honest(USES, PLAIN, VARIED)
         self.assertGreater(self.verdict.facts["freedoms_withheld"], 0)
 
+    def test_a_plain_copy_does_not_outlive_a_change_by_the_objects_own_method(self):
+        bodies = ["c = m.counts(); self.assertEqual(c['a'], 1); c.subtract('a'); self.assertEqual(c['a'], 0)"]
+        own = """
+            import collections
+            class Counts(collections.UserDict):
+                def subtract(self, key): self[key] -= 1
+            counts = lambda: Counts(a=1)
+        """
+        self.is_honest(bodies, "import collections\ncounts = lambda: collections.Counter('a')", own)
+
     def test_a_class_need_not_have_the_references_base(self):
         bodies = ["c = m.Cache(); c['a'] = 1; self.assertEqual((c['a'], c.get('b')), (1, None))"]
         own = """
