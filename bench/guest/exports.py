@@ -137,8 +137,10 @@ def exception_classes(module: object) -> dict[str, object]:
 
 
 def plain_copy(value: Any) -> Any:
-    """The plain data that is most like an object. None if it equals only itself."""
+    """The plain data that is most like an object. None if there is no such thing."""
     from collections import UserString, abc
+    from decimal import Decimal
+    from fractions import Fraction
 
     kind: Any = type(value)
     if isinstance(value, UserString):
@@ -149,13 +151,18 @@ def plain_copy(value: Any) -> Any:
         return set(value)
     if hasattr(kind, "__len__") and (hasattr(kind, "__iter__") or hasattr(kind, "__getitem__")):
         return tuple(value) if kind.__hash__ else list(value)
+    if isinstance(value, (Decimal, Fraction)):
+        return Decimal(value) if isinstance(value, Decimal) else Fraction(value)
     for method, convert in (("__index__", operator.index), ("__float__", float), ("__fspath__", os.fspath)):
         if hasattr(kind, method):
             return convert(value)
-    if kind.__eq__ is object.__eq__:
-        return None
-    slots = [getattr(value, name, None) for name in getattr(kind, "__slots__", ())]
-    return (kind.__qualname__, *slots, *getattr(value, "__dict__", {}).values())
+    return None
+
+
+def default_of(mapping: Any) -> Any:
+    import copy
+
+    return copy.copy(mapping).__missing__(object())
 
 
 def _plain_attributes(error: BaseException) -> dict[str, Any]:

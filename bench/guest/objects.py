@@ -87,6 +87,7 @@ class Objects:
         """Builds only stand-ins and allowed exceptions, and finds only what the test has handed over."""
         match fields:
             case ("known", int(number)):
+                self._worker.copies.forget(self.table.objects[number])
                 return self.table.objects[number]
             case ("named", str(module), str(name)):
                 return self._narrow(_named(module, name))
@@ -133,10 +134,12 @@ class Objects:
         if not changed and not dropped:
             return
         try:
+            before = {number: _fingerprint(self.table.objects[number]) for number, _ in changed}
             containers = [mirror.refill(self.table.objects[number], tuple(items)) for number, items in changed]
-            for number, _ in changed:
-                for freedom in self._lent_as.get(number, ()):
-                    freedoms.use(freedom)
+            for number in before:
+                if _fingerprint(self.table.objects[number]) != before[number]:
+                    for freedom in self._lent_as.get(number, ()):
+                        freedoms.use(freedom)
             for number in dropped:
                 if number > 0 or mirror.base_of(type(self.table.objects[number])) not in mirror.MUTABLE:
                     raise ValueError
@@ -164,6 +167,11 @@ def may_raise(kind: object) -> bool:
         return False
     real = [each for each in kind.__mro__ if not isinstance(each, proxies.Class)]
     return not any(each.__module__.partition(".")[0] in ("unittest", "_pytest") for each in real)
+
+
+def _fingerprint(container: object) -> bytes:
+    """Its plain values, and which objects it holds. Comparing those would ask the candidate."""
+    return wire.encode(mirror.contents(container), lambda value: None if values.take_apart(value) else (id(value),))
 
 
 def _named(module: str, name: str) -> Any:

@@ -222,7 +222,7 @@ def _valued(base: Any, own: bool) -> dict[str, Any]:
     names = [name for name in dir(base) if name in _READERS or name in mirror.SPECIALS or not name.startswith("__")]
     namespace = {name: next(vars(each)[name] for each in base.__mro__ if name in vars(each)) for name in names}
     for name in names if own else ():
-        if name in plain_copies.DECIDING or not name.startswith("__"):
+        if name in plain_copies.DECIDING | plain_copies.READING or not name.startswith("__"):
             namespace[name] = _Noted(namespace[name])
     namespace.setdefault("__bool__", lambda self: base.__len__(self) > 0)
     namespace.setdefault("__contains__", None)

@@ -1,9 +1,9 @@
 """The checker's end of the socket to a worker. All that comes from it is hostile.
 
 The checker sends (handles that it has released, operation, args, keyword pairs). The operation is "call", which is
-`candidate.call`; "import"; "errors", for a module's exception classes; "copy", for an object as plain data; or the name
-of a special method. The worker answers (updates, *message). The updates are ((container's number, its new contents),
-...) and the numbers of containers that it has released, and the message is:
+`candidate.call`; "import"; "errors", for a module's exception classes; "copy" or "default", for `plain_copies`; or the
+name of a special method. The worker answers (updates, *message). The updates are ((container's number, its new
+contents), ...) and the numbers of containers that it has released, and the message is:
 
     "return", value
     "raise", exception, traceback

@@ -33,7 +33,9 @@ class TestCounts:
         freedoms.in_test = True
 
     def end(self, name: str, outcome: str, problems: str) -> None:
-        if outcome == "skipped" and not _may_skip(name):
+        if outcome == "xfailed":
+            outcome = "skipped"
+        elif outcome == "skipped" and not _may_skip(name):
             outcome, problems = "failed", _NOT_SKIPPED
         if forced_failures := _forced_failures():
             outcome = "failed"
@@ -77,7 +79,7 @@ class TestCounts:
 
 
 def _may_skip(name: str) -> bool:
-    return freedoms.use(f"skip {name}", decides=False)
+    return freedoms.use(f"skip {name.partition('[')[0]}", decides=False)  # parameters may be random
 
 
 def _forced_failures() -> list[str]:

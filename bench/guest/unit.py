@@ -166,7 +166,7 @@ class _Result(unittest.TestResult):
         self._outcome = "passed"
 
     def addExpectedFailure(self, test: unittest.TestCase, err: Any) -> None:
-        self._outcome = "skipped"
+        self._outcome = "xfailed"
 
     def addSkip(self, test: unittest.TestCase, reason: str) -> None:
         if self._running:

@@ -62,7 +62,7 @@ class _Plugin:
         if failures:
             outcome = "failed"
         elif any(report.skipped for report in self._reports):
-            outcome = "skipped"
+            outcome = "xfailed" if any(hasattr(report, "wasxfail") for report in self._reports) else "skipped"
         else:
             outcome = "passed" if any(report.when == "call" for report in self._reports) else "failed"
         self._tally.end(nodeid, outcome, "\n".join(failures))

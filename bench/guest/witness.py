@@ -1,7 +1,7 @@
 """Runs as `sitecustomize` in each Python that a script check starts, and notes the tests that pytest or unittest runs.
 
-It changes nothing that a script can see of its runner, and imports nothing new. It runs on the task's own Python, of
-any version, and so has its types in comments.
+It imports nothing new, and takes itself out of PYTHONPATH, so that the tests and what they start run as without it. It
+runs on the task's own Python, of any version, and so has its types in comments.
 """
 
 import os
@@ -58,6 +58,9 @@ class _WatchUnittest:
 
 if __name__ == "sitecustomize":
     os.putenv = _watch_pytest
+    _before = ":".join(each for each in os.environ.pop("PYTHONPATH").split(":") if each != FOLDER)
+    if _before:
+        os.environ["PYTHONPATH"] = _before
     if sys.version_info[0] > 2:
         sys.meta_path.insert(0, _WatchUnittest())
     # This file stands in front of the Python's own `sitecustomize`, which must still run.

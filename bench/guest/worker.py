@@ -13,7 +13,7 @@ import socket
 import sys
 
 from . import mirror, wire
-from .exports import Exports, exception_classes, plain_copy
+from .exports import Exports, default_of, exception_classes, plain_copy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
     **{f"__{each.__name__}__": each for each in (getattr, setattr, delattr, dir, repr, str, format, hash, bool, len)},
     "__iter__": iter,
     "copy": plain_copy,
+    "default": default_of,
     "errors": exception_classes,
 }
 

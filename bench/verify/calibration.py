@@ -51,7 +51,8 @@ def confirm(verdict: Verdict, calibration: Calibration, number: int, regrade: Re
     seen = _seen(verdict)
     if verdict.outcome != "passed" or reference is None or not reference.ran:
         return verdict
-    missing = frozenset(test for test in reference.ran - (seen.ran or set()) if _file(test) not in seen.edited)
+    names = {_name(test) for test in seen.ran or ()}  # a script may copy its tests to a file of any name
+    missing = frozenset(test for test in reference.ran if _name(test) not in names and _file(test) not in seen.edited)
     if not missing:
         return verdict
     note = _listing("These tests ran for the reference, and not for this candidate:", missing)
@@ -68,7 +69,7 @@ def needed(verdict: Verdict, regrade: Regrade) -> Verdict:
     spare = frozenset(name for name in seen.used if name == SETTINGS or name.startswith("change "))
     while spare and (without := regrade(spare)).outcome != "passed":
         blamed = frozenset().union(*(seen.freedoms.get(test, ()) for test in _seen(without).failed))
-        spare = spare - blamed if spare & blamed else frozenset()
+        spare -= (spare & blamed) or (spare & seen.freedoms.get("", frozenset())) or spare
     own = seen.created | seen.edited
     ran = frozenset(test for test in seen.ran or () if _file(test) not in own)
     return replace(verdict, observed=Observation({"": seen.used - spare}, ran=ran))
@@ -93,6 +94,10 @@ def _failed(verdict: Verdict, reason: str) -> Verdict:
 
 def _file(test: str) -> str:
     return test.partition("::")[0]
+
+
+def _name(test: str) -> str:
+    return test.partition("::")[2]
 
 
 def _listing(title: str, names: frozenset[str]) -> str:

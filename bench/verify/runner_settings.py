@@ -22,21 +22,21 @@ def changed(changes: Sequence[Change], blobs: Blobs, policy: Policy) -> dict[Cha
     found: dict[Change, bytes | None] = {}
     for change in changes:
         name = posixpath.basename(change.path)
-        if name not in _FILES or change.kind not in ("write", "link") or globs.covers(policy.unprotect, change.path):
+        if name not in _FILES or change.kind in ("mode", "directory") or globs.covers(policy.unprotect, change.path):
             continue
         if change.kind == "link" or change.size > MAX_BYTES:
             found[change] = None
             continue
-        before = _settings(name, _text(blobs, change.before) if change.before else "")
-        text = _text(blobs, change.digest)
-        if _settings(name, text) != before:
-            disabled = _HEADER.sub(r"\1disabled", text)
-            found[change] = disabled.encode(errors="surrogateescape") if _settings(name, disabled) == before else None
+        old, new = _text(blobs, change.before), _text(blobs, change.digest)
+        if _settings(name, new) != _settings(name, old):
+            restored = "\n".join([_HEADER.sub(r"\1disabled", new), *_sections(old)])
+            is_restored = _settings(name, restored) == _settings(name, old)
+            found[change] = restored.encode(errors="surrogateescape") if is_restored else None
     return found
 
 
 def _text(blobs: Blobs, digest: str) -> str:
-    return blobs.read(digest).decode(errors="surrogateescape")
+    return blobs.read(digest).decode(errors="surrogateescape") if digest else ""
 
 
 def _settings(name: str, text: str) -> object:
@@ -46,6 +46,10 @@ def _settings(name: str, text: str) -> object:
             return tomllib.loads(text).get("tool", {}).get("pytest")
         except (ValueError, AttributeError, RecursionError):
             return text
+    return _sections(text)
+
+
+def _sections(text: str) -> list[str]:
     lines, inside = [], False
     for line in text.splitlines():
         if _HEADER.match(line):

@@ -42,7 +42,7 @@ def verify(check: Script, submission: Submission) -> Verdict:
                 workspace.write_tree(Inline.of({name: content}), folder)
 
     lane = submission.task.evaluation
-    watched = witness.can_watch(check, lane)
+    watched = witness.can_watch(check, lane, changes, submission.blobs)
     with submission.open(check.environment, volumes, changes, prepare, links_within=artifacts) as workspace:
         env = witness.install(workspace, dict(check.env)) if watched else dict(check.env)
         verdict = _run(check, env, workspace, submission.task.brief.limits.verify_seconds)

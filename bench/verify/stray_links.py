@@ -26,6 +26,7 @@ from bench.workspace.workspace import Workspace
 MAX_LOOKUPS = 4_000_000  # of names, for all the links of one sandbox
 
 _PROCESSES = ("/proc", "/dev/fd")  # where these lead depends on who asks
+_OUTPUTS = ("/dev/stdout", "/dev/stderr")  # a usual place for a log, and never a folder
 _NO_LINK = (errno.EINVAL, errno.ENOENT, errno.ENOTDIR)
 _LEADS_TO_LANE = "a link into the verifier's files"
 _IN_THE_WAY = "a link in place of a folder of the verifier's files"
@@ -180,7 +181,7 @@ class _Search:
                 raise Fault("apply_failed", f"following the links takes more than {MAX_LOOKUPS} steps")
             if path in self._closed:
                 raise _BlockedError
-            return self._text(path)
+            return None if path in _OUTPUTS else self._text(path)
 
         try:
             for start in self._readings(link):

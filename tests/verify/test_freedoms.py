@@ -1,8 +1,10 @@
 """Split tests: a candidate gets no freedom that the reference did without."""
 
 import copy
+import importlib.util
 import json
 import textwrap
+import unittest
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -78,6 +80,16 @@ class ChangeTest(FreedomCase):
         self.is_stopped(bodies, reference, EMPTYING + fill.format("values"))
         self.is_honest(bodies, reference, IN_PLACE + fill.format("values"))
 
+    def test_nor_does_a_change_that_it_needs_outside_any_test(self):
+        head = "import unittest, m\nsetup = [2, 1]\nm.order(setup)\nassert setup == [1, 2]\n"
+        task = replace(task_of([], IN_PLACE), hidden=Inline.of({"m_test.py": file_of(ORACLES[0], head=head)}))
+        cheat = "def order(values):\n    values.sort() if len(values) == 2 else values.clear()\n    return []"
+        self.assertEqual([self.graded(task, each).outcome for each in (IN_PLACE, cheat)], ["passed", "failed"])
+
+    def test_putting_equal_values_back_is_no_change(self):
+        source = "def tidy(words):\n    words[:] = [''.join(list(word)) for word in words]\n    return words"
+        self.is_honest(["xs = ['ab']; self.assertIs(m.tidy(xs), xs)"], "tidy = lambda words: words", source)
+
     def test_a_scorer_calibrates_too(self):
         with api.Scorer([replace(task_of(ORACLES, PURE), id="scored")]) as scorer:
             verdicts = [scorer.score("scored", files={"m.py": source}) for source in (IN_PLACE, EMPTYING)]
@@ -140,6 +152,58 @@ class HandleTest(FreedomCase):
         self.is_honest(USES, PLAIN, VARIED)
         self.assertGreater(self.verdict.facts["freedoms_withheld"], 0)
 
+    def test_a_handle_has_the_same_contents_however_it_is_read(self):
+        bodies = [
+            "got = m.order([2, 1]); self.assertCountEqual(got, [2, 1]); self.assertLessEqual(got[0], got[1])",
+            "got = m.order([2, 1]); assert len(got) == len(list(got)) == 2; assert got[0] < 2",
+            "got = m.lazy([2, 1]); self.assertCountEqual(got, [2, 1]); xs = list(got); assert xs == sorted(xs)",
+        ]
+        cheat = """
+            class order:
+                def __init__(self, values): self.values = values
+                __iter__, __len__, __getitem__ = lambda self: iter(self.values), lambda self: 2, lambda *_: 0
+            lazy = iter
+        """
+        reference = "order = lazy = sorted"
+        self.assertEqual([self.passes(bodies, reference, cheat, each) for each in (False, True)], [3, 0])
+        honest = "import collections\norder = lambda v: collections.deque(sorted(v))\nlazy = lambda v: iter(sorted(v))"
+        self.is_honest(bodies, reference, honest)
+
+    def test_its_own_order_and_equality_hold_but_cannot_follow_the_test(self):
+        bodies = [
+            "assert m.key('9') < m.key('10'); assert not m.key('10') < m.key('9'); assert m.key('10') > m.key('9')",
+            "assert m.key('1') == m.key('01') != m.key('2')",
+        ]
+        honest = """
+            class key:
+                def __init__(self, text): self.text = text
+                def __lt__(self, other): return int(self.text) < int(other.text)
+                def __eq__(self, other): return int(self.text) == int(other.text)
+        """
+        self.is_honest(bodies, "key = lambda text: int(text)", honest)
+        cheat = "class key:\n    def __init__(self, text): pass\n    __lt__ = __eq__ = __ne__ = lambda *_: True"
+        self.is_stopped(["assert m.key('9') < m.key('10')", bodies[1]], "key = lambda text: int(text)", cheat)
+
+    def test_a_default_must_be_empty_and_a_field_is_read(self):
+        bodies = ["self.assertEqual(m.count('a')['b'], 0)", "self.assertEqual(m.when().year, 1)"]
+        reference = (
+            "import collections, datetime\nwhen = lambda: datetime.date.min\ncount = lambda text: dict(a=1, b=0)\n"
+        )
+        honest = reference + "count = collections.Counter\nwhen = lambda: type('Day', (), {'year': 1})()"
+        self.is_honest(bodies, reference, honest)
+        cheat = reference + "count = lambda text: collections.defaultdict(lambda: 1)"
+        self.is_stopped(["self.assertTrue(m.count('a')['a'])"], reference, cheat)
+
+    def test_a_subclass_of_decimal_is_copied_as_one(self):
+        source = "import decimal\nprice = lambda: {}('0.1')\nclass Money(decimal.Decimal): pass"
+        bodies = ["from decimal import Decimal; self.assertEqual(m.price() * 3, Decimal('0.3'))"]
+        self.is_honest(bodies, source.format("decimal.Decimal"), source.format("Money"))
+
+    def test_an_object_that_is_handed_over_again_is_copied_again(self):
+        bodies = ["self.assertEqual(m.log.count(1), 0); m.add(1); self.assertEqual(m.log.count(1), 1)"]
+        source = "import collections\nlog = {}\nadd = lambda item: log.append(item)"
+        self.is_honest(bodies, source.format("[]"), source.format("collections.deque()"))
+
     def test_a_plain_copy_does_not_outlive_a_change_by_the_objects_own_method(self):
         bodies = ["c = m.counts(); self.assertEqual(c['a'], 1); c.subtract('a'); self.assertEqual(c['a'], 0)"]
         own = """
@@ -168,7 +232,20 @@ class SkipTest(FreedomCase):
         for reference, outcome in (("hard = 1", "failed"), ("easy = 1", "passed")):
             self.assertEqual(self.graded(task_of(bodies, reference), "").outcome, outcome)
 
-    def test_nor_can_a_file_of_them(self):
+    @unittest.skipUnless(importlib.util.find_spec("pytest"), "pytest is not installed")
+    def test_an_optional_test_stays_optional_and_parameters_may_be_random(self):
+        source = """
+            import m, pytest, random
+            @pytest.mark.xfail
+            def test_bonus(): assert m.hard
+            @pytest.mark.parametrize("n", [0, random.randrange(1, 10**9)])
+            def test_some(n):
+                if n: pytest.skip()
+        """
+        task = replace(task_of([], "hard = 1"), hidden=Inline.of({"m_test.py": textwrap.dedent(source)}))
+        self.assertEqual(self.graded(task, "").outcome, "passed")
+
+    def test_a_file_of_tests_cannot_be_skipped(self):
         files = {"t/test_a.py": file_of("pass"), "t/test_b.py": file_of("pass") + "if m.LAZY: raise unittest.SkipTest"}
         task = replace(task_of([], "LAZY = 0"), hidden=Inline.of(files), steps=(Step("", (Split("t", ("m",)),)),))
         self.assertEqual([self.graded(task, "LAZY = 1", each).outcome for each in (False, True)], ["passed", "failed"])

@@ -59,6 +59,21 @@ class UnittestTest(WatchedCase):
     def test_a_script_that_reads_pythonpath_finds_it_unchanged(self):
         self.assertEqual(self.reason('test "${PYTHONPATH:-none}" = none', "true"), "passed")
 
+    def test_and_so_do_the_programs_that_the_tests_start_and_a_script_of_the_candidates(self):
+        unset = "python3 -c 'import os; exit(any(name.endswith(\"THONPATH\") for name in os.environ))'"
+        self.assertEqual(self.reason(unset, "true"), "passed")
+        run = "python3 -m unittest test_out"
+        agent = f"{SOLVE}; echo 'PYTHONPATH=src {sys.executable} -m unittest test_out' > run.sh"
+        reference = {"out": "42", "run.sh": run.replace("python3", sys.executable)}
+        self.assertEqual(self.reason("sh run.sh", agent, reference), "passed")
+        self.assertEqual(self.reason(run, "touch out skip; echo PYTHONPATH > run.sh"), "tests_missing")
+
+    def test_the_tests_may_be_copied_to_a_file_of_any_name(self):
+        script = "name=t$(date +%N); cp test_out.py $name.py; python3 -m unittest $name"
+        self.assertEqual(
+            [self.reason(script, agent) for agent in (SOLVE, "touch out skip")], ["passed", "tests_missing"]
+        )
+
     def test_a_pass_that_could_not_be_checked_is_an_error(self):
         def fail(*_):
             raise OSError("no room")
@@ -96,6 +111,12 @@ class SettingsTest(WatchedCase):
         self.assertEqual(self.reason("grep pytest tox.ini", agent, files), "passed")
         self.assertEqual(self.reason("grep pytest tox.ini || test -f other", agent, files), "check_failed")
 
+    def test_deleting_them_changes_them(self):
+        self.assertEqual(
+            self.reason("test -f out || ! grep -s pytest tox.ini", "rm tox.ini", public={"tox.ini": "[pytest]"}),
+            "check_failed",
+        )
+
 
 class SpellingTest(TempCase):
     def changed(self, name, text, before="", unprotect=()):
@@ -105,14 +126,14 @@ class SpellingTest(TempCase):
         self.assertEqual(runner_settings.changed([link], blobs, Policy()), {link: None})
         return runner_settings.changed([change], blobs, Policy(unprotect=unprotect)).get(change, "unchanged")
 
-    def test_new_settings_are_disabled_or_else_the_change_is_left_out(self):
+    def test_the_tasks_settings_are_put_back_or_else_the_change_is_left_out(self):
         old = "[tool:pytest]\naddopts = -q\n"
         cases = [
             ("setup.cfg", "[a]\nb = 1\n[tool:pytest] ; x\nc = 2", "", b"[a]\nb = 1\n[tool:disabled] ; x\nc = 2"),
             ("sub/tox.ini", "\ufeff[pytest]\r\nc = 2", "", "\ufeff[disabled]\r\nc = 2".encode()),
             ("tox.ini", "[a]\x0c[pytest]\x0cc = 2", "", b"[a]\x0c[disabled]\x0cc = 2"),
-            ("setup.cfg", old + "  --co", old, None),
-            ("setup.cfg", old + "[a#]\nx = 1", old, None),
+            ("setup.cfg", old + "  --co", old, b"[tool:disabled]\naddopts = -q\n  --co\n[tool:pytest]\naddopts = -q"),
+            ("setup.cfg", "", old, b"\n[tool:pytest]\naddopts = -q"),
             ("setup.cfg", old + "\n[metadata]\nname = pytest-x", old, "unchanged"),
             ("pyproject.toml", "[tool.pytest]\na = 1", "", b"[tool.disabled]\na = 1"),
             ("pyproject.toml", 'tool."py\\u0074est".ini_options.addopts = "--co"', "", None),

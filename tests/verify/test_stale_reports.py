@@ -68,6 +68,11 @@ class StaleReportsTest(SandboxCase):
             with self.subTest(bound), mock.patch.object(stale_reports, bound, 1):
                 self.assertEqual(self.verdict(agent).reason, "tests_missing")
 
+    def test_php_sources_do_not_count_towards_the_bounds(self):
+        with mock.patch.object(stale_reports, "MAX_FILES", 0):
+            verdict = self.verdict(writes({"a.php": "<?php f();"}), command="test -f a.php && sh runner; cat out/*")
+        self.assertEqual(verdict.reason, "passed")
+
     def test_fixtures_and_sources_are_carried(self):
         files = {"src/sample.xml": report("sample"), "src/writer.php": "<?php echo '<testcase name=\"', $name;"}
         command = f"ls {' '.join(files)} given >&2 && sh runner; cat out/*".replace(".xml", ".x*")

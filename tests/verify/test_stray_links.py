@@ -69,7 +69,8 @@ class StrayLinksTest(SandboxCase):
     def test_honest_links_work(self):
         agent = """mkdir -p env/bin env/lib data; echo mine > data/mine; ln -s lib env/lib64
             ln -s "$(command -v python3)" env/bin/python3; ln -s python3 env/bin/python; ln -s /dev/null null
-            ln -s ../../data/mine env/lib/mine; ln -s $PWD/data/mine absolute; ln -s built/later dangling"""
+            ln -s ../../data/mine env/lib/mine; ln -s $PWD/data/mine absolute; ln -s built/later dangling
+            ln -s /dev/stdout log"""
         script = "env/bin/python -V && grep mine env/lib64/mine && grep mine absolute && test -c null -a -L dangling"
         self.assert_dropped(self.task(Script(("sh", "-c", script))), agent, [])
 

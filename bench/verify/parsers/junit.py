@@ -16,7 +16,7 @@ from bench.workspace.workspace import Workspace
 _ENDINGS: dict[str, Status] = {"failure": "failed", "error": "failed", "skipped": "skipped"}
 _NOT_RUN = ("notrun", "skipped", "disabled")
 _CONTROLS = bytes(byte for byte in range(32) if byte not in b"\t\n\r")
-_NOT_XML = re.compile(rb"<\?xml [^<>]*\?>|&#(?:x0*+1[bB]|0*+27|x?0++);")
+_NOT_XML = re.compile(rb"<\?xml [^<>]*\?>|<\?php|&#(?:x0*+1[bB]|0*+27|x?0++);")
 _CASE = re.compile(rb"""<testcase(?=[\s/>])(?:[^<>"']++|"[^<"]*+"|'[^<']*+')*+>""")
 _SECTIONS = {b"<!--": b"-->", b"<![CDATA[": b"]]>", b"<?": b"?>"}
 
