@@ -194,6 +194,9 @@ class HandleTest(FreedomCase):
         cheat = reference + "count = lambda text: collections.defaultdict(lambda: 1)"
         self.is_stopped(["self.assertTrue(m.count('a')['a'])"], reference, cheat)
 
+    def test_a_built_in_class_does_not_pass_for_a_method(self):
+        self.is_stopped([USES[2]], PLAIN, "class name:\n    startswith = bool")
+
     def test_a_subclass_of_decimal_is_copied_as_one(self):
         source = "import decimal\nprice = lambda: {}('0.1')\nclass Money(decimal.Decimal): pass"
         bodies = ["from decimal import Decimal; self.assertEqual(m.price() * 3, Decimal('0.3'))"]
