@@ -99,9 +99,25 @@ class SharedTest(SandboxCase):
         for place in ("", "> out/report.xml", "> /tmp/report.xml"):
             self.assert_reason("passed", "true", task(("sh", "-c", f"{report} {place}"), "junit", ("a.b",)))
 
+    def test_a_runners_settings_are_not_taken_for_its_junit_report(self):
+        report = 'echo \'<testsuite><testcase classname="a" name="b"/></testsuite>\''
+        uses_settings = "grep -q offline settings.xml || exit 1"
+        commands = (f"{uses_settings}; {report}", f"{report} > report.xml; {uses_settings}")
+        for command in commands:
+            with self.subTest(command):
+                plain = task(("sh", "-c", command), "junit", ("a.b",))
+                with_settings = replace(plain, brief=Brief(Inline.of({"settings.xml": "<offline/>"})))
+                self.assert_reason("passed", "true", with_settings)
+
+    def test_other_xml_in_the_place_of_the_junit_report_does_not_hide_it(self):
+        command = 'echo \'<testsuite><testcase classname="a" name="b"/></testsuite>\' > report.xml'
+        left = writes("<testsuites/>", "report.xml")
+        self.assert_reason("passed", left, task(("sh", "-c", command), "junit", ("a.b",)))
+
     def test_a_planted_junit_report_is_not_read(self):
         planted = writes('<testsuite><testcase name="a"/></testsuite>', "report.xml")
         self.assert_reason("tests_missing", planted, task(("true",), "junit", ("a",), report="report.xml"))
+        self.assert_reason("tests_missing", planted, task(("true", "report.xml"), "junit"))
 
 
 class JudgeTest(unittest.TestCase):

@@ -3,8 +3,9 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from xml.parsers import expat
 
 from bench.core.task import Shared
@@ -23,8 +24,9 @@ _SECTIONS = {b"<!--": b"-->", b"<![CDATA[": b"]]>", b"<?": b"?>"}
 
 def run(check: Shared, workspace: Workspace) -> tuple[Result, Report]:
     sandbox = workspace.sandbox
-    named = re.findall(r"[^\s='\">]+\.xml\b", " ".join(check.command))
-    path = check.report or next((word for word in reversed(named) if not re.search(r"[*?$]|\bpom\.xml", word)), None)
+    named = [] if check.report else _named_files(check.command)
+    inputs = list(takewhile(lambda name: _is_input(workspace.read(name, MAX_BYTES)), named))
+    path = check.report or next(iter(named[len(inputs) :]), None)
     argv = check.command
     if path and path.startswith("/"):  # the harness cannot read everywhere, so the report goes where it can
         argv = substituted(argv, re.escape(path), sandbox.path(f"{FILES}/report.xml"))
@@ -33,6 +35,8 @@ def run(check: Shared, workspace: Workspace) -> tuple[Result, Report]:
         workspace.write_tree(Inline.of({os.path.normpath(path): b""}))
     result = sandbox.run(argv, timeout=sandbox.plan.limits.verify_seconds)
     sandbox.stop()
+    # What looked like an input may have been the agent's file in the report's place, which the command has replaced.
+    path = next((name for name in inputs if could_be_part(workspace.read(name, MAX_BYTES) or b"")), path)
     data = (workspace.read(path, MAX_BYTES) or b"") if path else result.stdout
     if len(data) > MAX_BYTES:
         return result, Report(problem=f"the output is over {MAX_BYTES >> 20} MB, which is too much for a JUnit report")
@@ -80,6 +84,17 @@ def names(data: bytes, limit: int) -> list[str]:
     tags = islice(chain.from_iterable(map(_CASE.finditer, _readings(data))), limit)
     reports = (parse(b"<testsuite>" + tag[0][:-1].removesuffix(b"/") + b"/></testsuite>") for tag in tags)
     return [next(iter(report.tests), "") for report in reports]
+
+
+def _named_files(command: Sequence[str]) -> list[str]:
+    """The XML files that a command names, last first."""
+    words = re.findall(r"[^\s='\">]+\.xml\b", " ".join(command))
+    return [word for word in reversed(words) if not re.search(r"[*?$]|\bpom\.xml", word)]
+
+
+def _is_input(data: bytes | None) -> bool:
+    """Whether a file holds something other than a report, such as a runner's settings, and so must not be emptied."""
+    return bool(data and not could_be_part(data))
 
 
 def _is_unfinished(text: bytes) -> bool:
