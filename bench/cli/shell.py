@@ -58,7 +58,7 @@ def main(args: Namespace) -> int:
             whose = f"what {record.agent} left" if finished else "what an agent gets"
             notice(f"{one_line(task.id)}: {whose}. The instruction is in $BENCH_PROMPT_FILE. Nothing is kept.")
         status = console.attach(sandbox, ["sh", "-c", args.script or SHELL])
-    for denial in dict.fromkeys(trial.trace.denials):
+    for denial in trial.trace.denials:
         notice(one_line(f"Denied: {denial.target}: {denial.detail}"))
     if sandbox.breach:
         notice(f"The sandbox was stopped: {sandbox.breach}")

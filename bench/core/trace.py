@@ -59,8 +59,11 @@ class Trace:
         self._add(self.violations, kind, text, claimed, more)
 
     def deny(self, control: str, target: str, detail: str = "") -> None:
-        if len(self.denials) < MAX_DENIALS:
-            self.denials.append(Denial(control, clip(target, 500), clip(detail, 500)))
+        """A repeat is left out, so that a program's retries do not use up the room."""
+        denial = Denial(control, clip(target, 500), clip(detail, 500))
+        with self._lock:
+            if len(self.denials) < MAX_DENIALS and denial not in self.denials:
+                self.denials.append(denial)
 
     def entries(self) -> list[Entry]:
         """All entries, in the order in which they happened."""

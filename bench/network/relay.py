@@ -70,7 +70,6 @@ class Relay:
         self._dummy = "bench-dummy-" + secrets.token_hex(8)
         self._private = False
         self._outages = 0
-        self._other_model = ""
         self._slots = threading.Semaphore(MAX_IN_FLIGHT)
         self._replies: set[RelayedReply] = set()  # under way
         self._upstream = ConnectionGroup()
@@ -170,8 +169,8 @@ class Relay:
     def _screened(self, api: str, body: Json) -> bytes:
         model = self._endpoint.model
         data = screened(api, body, self._rules, model)
-        if (asked := str(body.get("model") or model)[:200]) not in (model, self._other_model):
-            self._other_model = asked
+        asked = str(body.get("model") or model)[:200]
+        if asked != model:
             self._trace.deny("relay", "model", f"{asked} was asked for, and {model} was used")
         return data
 

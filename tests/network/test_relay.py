@@ -207,11 +207,13 @@ class RelayTest(NetworkCase):
             *({"body": body} for body in (b"[]", b"{", b"[" * 100_000, b'{"tools": [], "tools": [{"type": "mcp"}]}')),
         ]
         for request in refused:
+            self.trace.denials.clear()
             reply = self.send(**request)
             body = json.load(reply)
             self.assertEqual((reply.status, body["error"]["type"]), (403, "permission_error"))
             self.assertEqual(body.get("type"), "error" if "messages" in request.get("path", "") else None)
-        self.assertEqual((self.provider.requests, len(self.trace.denials)), ([], len(refused)))
+            self.assertEqual(len(self.trace.denials), 1)
+        self.assertEqual(self.provider.requests, [])
 
     def test_a_thread_is_refused_in_the_way_that_makes_the_sdk_go_on_without(self):
         self.start("Hello")
