@@ -117,7 +117,7 @@ class SharedTest(SandboxCase):
     def test_a_planted_junit_report_is_not_read(self):
         planted = writes('<testsuite><testcase name="a"/></testsuite>', "report.xml")
         self.assert_reason("tests_missing", planted, task(("true",), "junit", ("a",), report="report.xml"))
-        self.assert_reason("tests_missing", planted, task(("true", "report.xml"), "junit"))
+        self.assert_reason("tests_missing", planted, task(("true", "report.xml"), "junit", ("a",)))
 
 
 class JudgeTest(unittest.TestCase):
