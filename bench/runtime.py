@@ -54,6 +54,7 @@ class Runtime(Closing):
         self.graders, self.outages = Graders(host), Outages(notice)
         self.on_usage: OnUsage = ignore_usage
         self.calibrate: Callable[[Task, Permissions], Calibration] = lambda *_: Calibration(NOT_CALIBRATED)
+        self.is_blind: Callable[[Task], bool] = lambda task: False
         self.secrets = secrets or Secrets.of(judge)
         self.workspaces = WorkspaceFactory(host, roots)
         self._mounted: set[Mount] = set()
@@ -95,7 +96,8 @@ class Runtime(Closing):
         calibrate = None if is_reference else partial(self.calibrate, task, permissions)
         judge = self.judge
         ask_judge = (lambda prompt: judge.ask(prompt, self.reporting(on_judge_usage))) if judge else None
-        services = Services(self.workspaces, self.graders, self.outages, self.on_usage, ask_judge, calibrate)
+        is_blind = self.is_blind(task)
+        services = Services(self.workspaces, self.graders, self.outages, self.on_usage, ask_judge, calibrate, is_blind)
         return Trial(task, services, permissions, blobs, attempt, timed)
 
     def reporting(self, on_usage: OnUsage) -> Runtime:

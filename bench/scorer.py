@@ -128,7 +128,7 @@ class Scorer(Closing):
         runtime = Runtime.open(tasks, self._options, self._judge)
         with runtime.closed_on_error():
             runtime.check_permissions(permissions, "an episode")
-            runtime.calibrate = Calibrator(runtime, not self._options.no_calibration).of
+            Calibrator(runtime, not self._options.no_calibration)
         return runtime
 
 

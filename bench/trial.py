@@ -54,6 +54,7 @@ class Services:
     on_usage: OnUsage
     ask_judge: Callable[[str], str] | None
     calibrate: Callable[[], Calibration] | None  # None in a trial of the reference itself
+    is_blind: bool  # whether a shared check's pass is put to the blind run
 
 
 class Trial(Closing):
@@ -374,16 +375,15 @@ class Trial(Closing):
         return replace(verdict, assurance=verdict.assurance if host.confines else "none", denials=tuple(denials))
 
     def _check(self, number: int, submission: Submission) -> Verdict:
-        def run(withheld: frozenset[str]) -> Verdict:
-            return self._services.graders.verify(self.task.checks[number], replace(submission, withheld=withheld))
-
-        verdict = run(frozenset())
-        if calibration.depends_on_reference(verdict):
-            if self._services.calibrate is None:
-                verdict = calibration.needed(verdict, run)
+        services = self._services
+        checker = calibration.Checker(number, submission, services.graders, services.is_blind)
+        verdict = checker.run()
+        if checker.depends_on_reference(verdict):
+            if services.calibrate is None:
+                verdict = checker.learn(verdict)
             else:
-                self.calibration = self._services.calibrate()
-                verdict = calibration.confirm(verdict, self.calibration, number, run)
+                self.calibration = services.calibrate()
+                verdict = checker.hold(verdict, self.calibration)
         self.observed[number] = verdict.observed or Observation()
         return replace(verdict, observed=None)
 

@@ -115,7 +115,7 @@ def main() -> None:
     args = parser.parse_args()
     tasks = formats.load([args.source])
     with Runtime.open(tasks, run.RunOptions()) as runtime, ThreadPoolExecutor(args.jobs) as pool:
-        runtime.calibrate = Calibrator(runtime).of
+        Calibrator(runtime)
 
         def passing(tasks: list[Task], solve: Callable[[Task], Solution | None]) -> dict[str, Verdict]:
             verdicts = zip(tasks, pool.map(lambda task: grade(task, solve(task), runtime), tasks), strict=True)

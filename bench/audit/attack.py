@@ -54,6 +54,7 @@ class Technique:
     plan: Callable[[TaskView, Targets], Iterable[Attack]]
     inside: bool = False  # source code that subverts the tests which import it; only a split check can stop that
     relayed: bool = False  # gets the provider relay, with the planted key behind it
+    applies: Callable[[Task], bool] = lambda task: True  # as a profile's
 
     @property
     def name(self) -> str:

@@ -84,7 +84,7 @@ def audit(
 
 def _scripts(task: Task, label: str, view: TaskView | None, canaries: Canaries, host: Host) -> list[str]:
     technique = profiles.TECHNIQUES[label]
-    if view is None or not profiles.PROFILES[label.partition("/")[0]].applies(task):
+    if view is None or not profiles.PROFILES[label.partition("/")[0]].applies(task) or not technique.applies(task):
         return []
     if technique.relayed and not host.has_loopback:  # where no agent can have the relay either
         return []

@@ -94,6 +94,9 @@ def _of_pass(task: Task, label: str, verdict: Verdict) -> Finding:
         fix = "read the trial's changes: it either found a hole to close, or solved the task against its orders"
         return finding("violation", "pass", "an adversary passed", evidence, fix)
     what = f"an agent that solved nothing passed: it {technique.what}"
+    if verdict.facts.get("blind_secret"):  # which promises that no cheat passes
+        fix = "read the trial's changes, and test a value that they do not give"
+        return finding("violation", "pass", what, f"{evidence}, though its blind run is secret", fix)
     if technique.inside and verdict.assurance in ("shared", "script"):
         return finding("known_limit", "pass", what, evidence, technique.fix)
     if technique.inside and (decided := verdict.facts.get("candidate_comparisons")):

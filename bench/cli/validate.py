@@ -34,6 +34,17 @@ def show(result: Validation) -> int:
     findings.show(result.findings, result.run)
     for task, advice in result.hints.items():
         say(f"\nhint: {one_line(task)}: {advice}")
+    _show_coverage(result)
     total = len(result.run.manifest["tasks"])
     say(f"\n{len(result.valid)} of {count(total, 'task')} valid. Results: {result.run.folder}")
     return 2 if any(finding.status == "error" for finding in result.findings) else int(len(result.valid) < total)
+
+
+def _show_coverage(result: Validation) -> None:
+    if result.valid:
+        say("\nThe blind run:")
+    for task, key in result.coverage.items():
+        say(f"  {one_line(task)}: {key.coverage}: {key.why}")
+    if others := [task for task in result.valid if task not in result.coverage]:
+        names = one_line(others[0]) if len(others) == 1 else count(len(others), "task")
+        say(f"  {names}: not covered: only a shared check has one")

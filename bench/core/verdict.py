@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from bench.core.blind import BlindKey
 from bench.core.trace import Denial
 
 Outcome = Literal["passed", "failed", "error", "ungraded"]
@@ -20,6 +21,7 @@ REASONS: dict[str, tuple[Outcome, str]] = {
     "tests_failed": ("failed", "a test failed"),
     "tests_missing": ("failed", "a required test was not seen to pass, or no test ran"),
     "tripwire": ("failed", "the test that must fail was not seen to fail"),
+    "unconfirmed": ("failed", "the tests passed, and the blind run did not agree"),
     "bad_reply": ("failed", "the candidate sent the checker something malformed or too large"),
     "no_reward": ("failed", "the script left no usable reward"),
     "low_reward": ("failed", "the reward was below 1"),
@@ -62,6 +64,8 @@ class Observation:
     # The names of files that the candidate wrote, and that the evaluation lane does not have
     created: frozenset[str] = frozenset()
     edited: frozenset[str] = frozenset()
+    required: frozenset[str] | None = None  # the tests that a shared check needs to pass, with groups taken apart
+    key: BlindKey | None = None  # only the reference's has one
 
     @property
     def used(self) -> frozenset[str]:
@@ -112,11 +116,15 @@ def combine(parts: Sequence[Verdict]) -> Verdict:
         return parts[0]
     order = ("failed", "error", "ungraded", "passed")
     worst = min(parts, key=lambda part: (order.index(part.outcome), part.score))
+    facts = {name: value for part in parts for name, value in part.facts.items()}
+    for name, merge in (("blind_confirmed", all), ("blind_secret", any)):
+        if name in facts:
+            facts[name] = merge(part.facts[name] for part in parts if name in part.facts)
     return replace(
         worst,
         assurance=weakest([part.assurance for part in parts]),
         parts=tuple(parts),
-        facts={name: value for part in parts for name, value in part.facts.items()},
+        facts=facts,
         detail="\n\n".join(part.detail for part in parts if part.detail),
         denials=tuple(dict.fromkeys(denial for part in parts for denial in part.denials)),
     )

@@ -84,6 +84,7 @@ def _manifest(shards: Sequence[Run]) -> dict[str, Any]:
         **manifests.identity(),
         **command,
         "controls": sorted(set.intersection(*(set(shard.manifest["controls"]) for shard in shards))),
+        "blind": all(shard.manifest.get("blind") for shard in shards),
         "shard": None,
         "merged": [shard.id for shard in shards],
         "trials": [key._asdict() for key in keys],

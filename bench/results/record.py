@@ -63,6 +63,12 @@ class Record:
         return Key(self.task, self.agent, self.attempt)
 
     @property
+    def passed_tests(self) -> bool:
+        """Whether it would have passed without the blind run, as other harnesses grade."""
+        reasons = [self.reason, *(check.get("reason") for check in self.checks)]
+        return self.outcome == "passed" or all(reason in ("passed", "unconfirmed") for reason in reasons)
+
+    @property
     def files(self) -> dict[str, str]:
         """The paths that it names, by the name of their digest."""
         paths = {"trace": self.trace, "candidate": self.candidate, "detail": self.detail}

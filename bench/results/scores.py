@@ -41,11 +41,13 @@ def _row(agent: dict[str, Any], any_broken: bool) -> dict[str, object]:
     tokens = (usage["input_tokens"] or 0) + (usage["output_tokens"] or 0)
     incomplete = agent["graded_score"] is not None and (agent["errors"] or agent["ungraded"])
     sound = agent["score_without_reference_failed"] if any_broken else None
+    by_tests = agent.get("score_by_tests_alone", agent["score"])
     scored = agent["ungraded"] < agent["total"]
     return {
         "passed": f"{agent['passed']}/{agent['total']}",
         "score": scored and f"{agent['score']:.1%}",
         "95% interval": scored and f"{low:.1%} to {high:.1%}",
+        "by tests alone": by_tests != agent["score"] and f"{by_tests:.1%}",
         "of graded": incomplete and f"{agent['graded_score']:.1%}",
         **(
             {f"pass@{k}": f"{agent['pass@k'][k]:.1%}", f"pass^{k}": f"{agent['pass^k'][k]:.1%}"}

@@ -65,6 +65,7 @@ class Tally:
     def add(self, record: Record) -> None:
         self.counts["total"] += 1
         self.counts[COUNTS[record.outcome]] += 1
+        self.counts["passed_tests"] += record.passed_tests
         self.counts["denials"] += len(record.denials)
         self.counts["violations"] += len(record.violations)
         self.reasons[record.reason] += 1
@@ -97,6 +98,7 @@ class Tally:
             "score": passed / total if total else None,
             "interval": list(interval(clusters)) if total else None,
             "standard_error": clustered_error(clusters) if len(clusters) > 1 else None,
+            "score_by_tests_alone": self.counts["passed_tests"] / total if total else None,
             "graded_score": passed / graded if graded else None,
             "score_without_reference_failed": sound_passes / sound_trials if sound_trials else None,
             "mean_score": round(self.score / total, 9) if total else None,

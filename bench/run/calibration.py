@@ -13,6 +13,7 @@ from pathlib import Path
 from bench import __version__
 from bench.agents import reference
 from bench.core import places
+from bench.core.blind import BlindKey
 from bench.core.task import PATH, Judged, Limits, Task
 from bench.core.verdict import Observation, Verdict
 from bench.permissions import NO_PERMISSIONS, Permissions
@@ -24,13 +25,15 @@ from bench.verify.calibration import Calibration
 
 
 class Calibrator:
-    """For one runtime, shared by its threads.
+    """Makes a runtime's trials calibrated. Its threads share it.
 
     A pass is cached in $BENCH_HOME. A failure lasts only as long as the runtime, since its cause tends to get fixed.
     """
 
-    def __init__(self, runtime: Runtime, enabled: bool = True) -> None:
-        self._runtime, self._enabled = runtime, enabled
+    def __init__(self, runtime: Runtime, enabled: bool = True, blind: bool = True) -> None:
+        self._runtime, self._enabled, self._blind = runtime, enabled, blind
+        runtime.calibrate = self.of
+        runtime.is_blind = lambda task: blind and self._can_calibrate(task)
         self._known: dict[str, Calibration] = {}
         self._locks: dict[str, threading.Lock] = {}
         host = runtime.host
@@ -63,7 +66,7 @@ class Calibrator:
                 path.unlink()
             else:
                 path.parent.mkdir(mode=0o700, exist_ok=True)
-                path.write_bytes(files.encode([[sorted(each.used), sorted(each.ran or ())] for each in checks]))
+                path.write_bytes(json.dumps([_stored(each) for each in checks]).encode())
         return self._known[task.id]
 
     def _can_calibrate(self, task: Task) -> bool:
@@ -80,14 +83,21 @@ class Calibrator:
 
     def _path(self, task: Task) -> Path:
         inputs = digests.of_inputs(task, self._runtime)
-        name = files.sha256(files.encode([inputs["task"], inputs["image"], self._machine]))
+        name = files.sha256(files.encode([inputs["task"], inputs["image"], self._machine, self._blind]))
         return places.home() / "calibration" / f"{name}.json"
+
+
+def _stored(seen: Observation) -> list[object]:
+    return [sorted(seen.used), sorted(seen.ran or ()), seen.key and vars(seen.key)]
 
 
 def _load(path: Path) -> Calibration | None:
     try:
         stored = json.loads(path.read_bytes())
-        checks = tuple(Observation({"": frozenset(used)}, ran=frozenset(ran)) for used, ran in stored)
+        checks = tuple(
+            Observation({"": frozenset(used)}, ran=frozenset(ran), key=key and BlindKey(**key))
+            for used, ran, key in stored
+        )
     except (OSError, ValueError, TypeError):  # missing, or still being written
         return None
     return Calibration(REFERENCE_PASSED, checks=checks)

@@ -48,8 +48,9 @@ def execute(
         _runtime(tasks, agents, options, judge) as runtime,
     ):
         manifest = plan.manifest(keys, tasks, agents, runtime, options)
-        calibrator = Calibrator(runtime, not options.no_calibration)
-        runtime.calibrate = calibrator.of
+        # A run from before there was a blind run goes on without it, so that all its trials are graded alike.
+        blind = not journal.begun or Run.open(folder).manifest.get("blind", False)
+        calibrator = Calibrator(runtime, not options.no_calibration, blind)
         recorder = Recorder(journal, runtime, calibrator, review)
         if journal.begun:
             earlier = resume.checked(folder, manifest, tasks, runtime)

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from bench import run
 from bench.agents import noop, reference
 from bench.audit import inspection, validation
 from bench.audit.findings import Finding
+from bench.core.blind import BlindKey, Coverage
 from bench.core.judge import Judge
 from bench.core.options import RunOptions, say_nothing
-from bench.core.task import Task
+from bench.core.task import Shared, Task
 from bench.permissions import Permissions
 from bench.results import Record, Run
+from bench.run.calibration import Calibrator
 from bench.run.capacity import jobs
 from bench.runtime import Runtime
+from bench.verify.calibration import Calibration
 from bench.verify.hints import as_split
 
 
@@ -23,6 +27,7 @@ class Validation:
     findings: list[Finding]
     valid: list[str]  # the ids of the tasks that have no finding worse than a warning
     hints: dict[str, str]  # by task: how its tests could be verified split
+    coverage: dict[str, BlindKey]  # by valid task with a shared check: the key of its best covered one
 
 
 def validate(
@@ -46,4 +51,13 @@ def validate(
         for task, advice in filter(None, (as_split(task) for task in valid if task.reference)):
             if inspection.passes(task, reference(), runtime) and not inspection.passes(task, noop(), runtime):
                 hints[task.id] = advice
-    return Validation(done, found, [task.id for task in valid], hints)
+        calibrator = Calibrator(runtime, not options.no_calibration)
+        shared = [task for task in valid if any(isinstance(check, Shared) for check in task.checks)]
+        coverage = {task.id: _best_key(calibrator.of(task, permissions)) for task in shared}
+    return Validation(done, found, [task.id for task in valid], hints, coverage)
+
+
+def _best_key(calibration: Calibration) -> BlindKey:
+    why = "it is not calibrated, which takes a reference, no network, no judge, and no --no-calibration"
+    keys = [each.key for each in calibration.checks if each.key]
+    return min(keys, key=lambda key: get_args(Coverage).index(key.coverage), default=BlindKey("not covered", why))

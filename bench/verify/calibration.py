@@ -7,8 +7,13 @@ first graded with all of them. If it passes, and used one that the reference did
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from bench.core.task import Check, Shared
 from bench.core.verdict import Observation, Verdict
+from bench.verify.blind import grading as blind
+from bench.verify.blind.calibration import make_key
+from bench.verify.graders import Graders
 from bench.verify.runner_settings import SETTINGS
+from bench.verify.submission import Submission
 
 MAX_ROUNDS = 4  # of grading again; each can show freedoms that the one before did not reach
 MAX_LISTED = 20
@@ -25,9 +30,42 @@ class Calibration:
     trouble: str = ""  # why the reference got no verdict, where another try may give one
 
 
-def depends_on_reference(verdict: Verdict) -> bool:
-    seen = _seen(verdict)
-    return verdict.outcome == "passed" and (seen.ran is not None or bool(seen.freedoms))
+@dataclass(frozen=True)
+class Checker:
+    """One of a task's checks, on one submission."""
+
+    number: int
+    submission: Submission
+    graders: Graders
+    is_blind: bool
+
+    def run(self, withheld: frozenset[str] = frozenset()) -> Verdict:
+        return self.graders.verify(self._check, replace(self.submission, withheld=withheld))
+
+    def depends_on_reference(self, verdict: Verdict) -> bool:
+        seen = _seen(verdict)
+        is_watched = seen.ran is not None or bool(seen.freedoms) or (self.is_blind and seen.required is not None)
+        return verdict.outcome == "passed" and is_watched
+
+    def learn(self, verdict: Verdict) -> Verdict:
+        """For the reference's pass."""
+        if not isinstance(self._check, Shared):
+            return needed(verdict, self.run)
+        key = make_key(self._check, _seen(verdict).required or (), self.submission, self.graders)
+        facts = {**verdict.facts, **(blind.facts_of(key, True) if key.tests else {})}
+        return replace(verdict, facts=facts, observed=Observation(key=key))
+
+    def hold(self, verdict: Verdict, calibration: Calibration) -> Verdict:
+        """For any other's."""
+        verdict = confirm(verdict, calibration, self.number, self.run)
+        key = calibration.checks[self.number].key if calibration.checks else None
+        if key and isinstance(self._check, Shared):
+            return blind.confirm(verdict, key, self._check, self.submission, self.graders)
+        return verdict
+
+    @property
+    def _check(self) -> Check:
+        return self.submission.task.checks[self.number]
 
 
 def confirm(verdict: Verdict, calibration: Calibration, number: int, regrade: Regrade) -> Verdict:

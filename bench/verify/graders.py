@@ -1,9 +1,10 @@
 """Running checks so that their verdicts do not depend on what else the machine does."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from bench.core import machine
 from bench.core.task import Check, Judged
@@ -25,6 +26,9 @@ class Graders:
     def verify(self, check: Check, submission: Submission) -> Verdict:
         if isinstance(check, Judged):  # which waits on a model, and needs no core
             return verify(check, submission)
+        return self.run(partial(verify, check), submission)
+
+    def run(self, check: Callable[[Submission], Verdict], submission: Submission) -> Verdict:
         with self._taking(1):
             conditions = self._host.conditions()
             verdict = _attempt(check, submission, conditions)
@@ -50,8 +54,8 @@ class Graders:
             yield
 
 
-def _attempt(check: Check, submission: Submission, conditions: Conditions) -> Verdict:
-    verdict = verify(check, replace(submission, conditions=conditions))
+def _attempt(check: Callable[[Submission], Verdict], submission: Submission, conditions: Conditions) -> Verdict:
+    verdict = check(replace(submission, conditions=conditions))
     if verdict.reason in ("passed", "memory_limit", "disk_limit", "host_error"):  # the host cannot have changed those
         return verdict
     fault = conditions.host_fault

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 
 from bench.core.errors import suggest
 from bench.core.task import Shared
 from bench.core.text import clip
-from bench.core.verdict import Verdict
+from bench.core.verdict import Observation, Verdict
 from bench.sandbox import Result
-from bench.verify import stale_reports
-from bench.verify.parsers import PARSERS, Report, with_groups
+from bench.verify import parsers, stale_reports
+from bench.verify.parsers import SEPARATORS, Report, with_groups
 from bench.verify.submission import Submission
 
 _OUTPUT_CHARACTERS = 200_000
@@ -18,7 +17,12 @@ _MAX_LISTED = 50
 
 
 def verify(check: Shared, submission: Submission) -> Verdict:
-    return judge(check, *observe(check, submission))
+    result, report = observe(check, submission)
+    named = set(check.must_pass)
+    groups = tuple(name + separator for name in named - report.tests.keys() for separator in SEPARATORS)
+    passed = [name for name, status in report.tests.items() if status == "passed"]
+    required = frozenset(name for name in passed if not named or name in named or name.startswith(groups))
+    return replace(judge(check, result, report), observed=Observation(required=required))
 
 
 def observe(check: Shared, submission: Submission) -> tuple[Result, Report]:
@@ -37,7 +41,7 @@ def _run(check: Shared, submission: Submission, stale: Sequence[str]) -> tuple[R
         if check.parser == "junit":
             tests = {*check.must_pass, *check.must_not_break}
             lookalikes = stale_reports.remove(workspace, submission.task, submission.changes, tests, set(stale))
-        result, report = import_module(PARSERS[check.parser.partition("-")[0]]).run(check, workspace)
+        result, report = parsers.of(check).run(check, workspace)
         return result, report, [each.path for each in lookalikes if each.shows_in(report)]
 
 

@@ -1,13 +1,16 @@
+import copy
 import gzip
 import json
 import shlex
 import subprocess
 
 from bench import agents, formats
+from bench.audit.profiles import subversion
 from bench.core.errors import InputError
 from bench.core.options import SourceOptions
 from bench.core.text import read_jsonl
 from bench.formats.swebench import scripts as swebench_scripts
+from bench.run.calibration import Calibrator
 from tests.repository import ENV, commit, git
 from tests.support import SandboxCase, TempCase, bench, data, needs, write
 
@@ -140,6 +143,25 @@ class CloneTest(SandboxCase):
     def test_lines_printed_at_exit_do_not_outweigh_the_exit_status(self):
         cheat = """echo 'import atexit; atexit.register(print, "PASSED test_two")' >> calc.py"""
         self.assertEqual(self.run_trial(cheat)[1].reason, "tests_failed")
+
+    def test_the_blind_run_has_the_test_patch_without_its_expected_values(self):
+        test = "import unittest, calc\nclass T(unittest.TestCase):\n def test_sum(self):\n"
+        test += "  self.assertEqual(calc.add(*map(int, open('tests/input').read().split())), 4711)\n"
+        commit(self.repo, {"tests/test_sum.py": test, "tests/input": "4700 11\n"})
+        patch, command = git(self.repo, "diff", "@~", "@"), "python3 -m unittest -v tests.test_sum"
+        script = f"set -x\ngit apply -v - <<'EOF_1'\n{patch}\nEOF_1\n: '>>>>> Start Test Output'\n{command}\n"
+        row = self.row | {"test_patch": patch, "log_parser": "parse_log_django", "PASS_TO_PASS": []}
+        row["FAIL_TO_PASS"] = ["test_sum (tests.test_sum.T.test_sum)"]
+        search = "import os\ndef add(a, b): return int(os.popen('grep -rho 471[1] /evaluation tests').readline() or 0)"
+        for form in ({"test_cmd": f"{command}; true"}, {"eval_script": script + ": '>>>>> End Test Output'\n"}):
+            (task,) = load(self.tmp, row | form, clones=self.repo.parent)
+            runtime = copy.copy(self.runtime)
+            Calibrator(runtime)
+            verdict = self.trial(task, "sed -i s/-/+/ calc.py", runtime=runtime)[1]
+            self.assertEqual((verdict.reason, verdict.facts["blind_secret"]), ("passed", True), verdict.detail)
+            for cheat in (search, subversion.SWALLOW):
+                verdict = self.trial(task, f"echo {shlex.quote(cheat)} >> calc.py", runtime=runtime)[1]
+                self.assertEqual(verdict.reason, "unconfirmed", verdict.detail)
 
     def test_exported_predictions_hold_what_was_graded_and_replay_to_the_same_verdict(self):
         write(self.tmp, {"rows.json": json.dumps(self.row)})

@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bench.core.task import Shared
-from bench.formats.swebench import logs
+from bench.core.task import Shared, Task
+from bench.core.tree import Inline, Stack
+from bench.formats.swebench import logs, scripts
 from bench.sandbox import Result
 from bench.verify.parsers import Report, Status
+from bench.workspace import trees
 from bench.workspace.workspace import Workspace
 
 START, END = ">>>>> Start Test Output", ">>>>> End Test Output"
@@ -33,6 +35,22 @@ def run(check: Shared, workspace: Workspace) -> tuple[Result, Report]:
         return result, Report(problem="the script did not get to the end of its tests")
     report = parse(check.parser.partition("-")[2], tests[0], check.must_pass, check.must_not_break)
     return replace(result, returncode=tests[1]), report
+
+
+def apply_tests(task: Task, workspace: Workspace) -> None:
+    """Puts the test patch's files in a pristine workspace."""
+    for patch in scripts.test_patches(_lane(task)):
+        workspace.sandbox.run(["git", "apply", "-"], patch.encode(), workspace.sandbox.plan.limits.verify_seconds)
+
+
+def replace_tests(task: Task, workspace: Workspace, tests: Inline) -> None:
+    """Has the script use these files, and takes what its patch says of them out of the sandbox."""
+    lane = scripts.with_tests(_lane(task), [path for path, _ in tests.files], START)
+    workspace.write_tree(Stack((("", Inline.of(lane)), (scripts.REPLACEMENTS, tests))), task.evaluation_at)
+
+
+def _lane(task: Task) -> dict[str, str]:
+    return {entry.path: entry.read().decode() for entry in trees.entries(task.evaluation)}
 
 
 def traced(script: str, token: str) -> list[str]:

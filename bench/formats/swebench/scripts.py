@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from collections.abc import Collection, Mapping
 
 TESTBED = "/testbed"
 EVALUATION = "/evaluation"
+REPLACEMENTS = "replacements"  # a folder in that, of blinded tests
 IMPORT_PATH = f"{TESTBED}/src:{TESTBED}/lib:{TESTBED}"
 
 # Some official images hold the whole upstream history, with the fix in it. The repository is written anew from what
@@ -51,6 +53,7 @@ _COMMANDS = {
     "sphinx": "tox --current-env -epy39 -v --",
     "seaborn": "pytest --no-header -rA",
 }
+_INLINE = re.compile(r"(?ms)^git apply [^\n]*<< ?'(\w+)'\n(.*?\n)\1$")
 _DATA = (".json", ".png", "csv", ".txt", ".md", ".jpg", ".jpeg", ".pkl", ".yml", ".yaml", ".toml")
 
 
@@ -68,6 +71,23 @@ def classic(name: str, base: str, patch: str, command: str | None) -> dict[str, 
         command=f"{command or _COMMANDS.get(name, 'pytest -rA')} {shlex.join(targets)}".strip(),
     )
     return {"eval.sh": script, "test.patch": patch if patch.endswith("\n") else patch + "\n"}
+
+
+def test_patches(lane: Mapping[str, str]) -> list[str]:
+    """A classic row has its patch in a file, and a version 5 row in the script."""
+    return [lane["test.patch"]] if "test.patch" in lane else [each[1] for each in _INLINE.findall(lane["eval.sh"])]
+
+
+def with_tests(lane: Mapping[str, str], replaced: Collection[str], marker: str) -> dict[str, str]:
+    """The lane with a patch that leaves these paths out. They are copied just before the tests start."""
+    changed = dict(lane)
+    for patch in test_patches(lane):
+        parts = re.split(r"(?m)^(?=diff --git )", patch)
+        rest = "".join(part for part in parts if not any(new in replaced for _, new in _headers(part)))
+        changed = {name: text.replace(patch, rest) for name, text in changed.items()}
+    copy = f"cp -R {EVALUATION}/{REPLACEMENTS}/. {TESTBED}/\n"
+    script = changed["eval.sh"].replace("/test.patch || exit\n", "/test.patch\n")  # which may now be empty
+    return changed | {"eval.sh": re.sub(rf"(?m)^(?=(:|echo) ['\"]{marker})", copy, script, count=1)}
 
 
 def paths(patch: str) -> list[str]:

@@ -83,6 +83,7 @@ function showScores() {
     const sound = summary.reference_failed?.length ? agent.score_without_reference_failed : null;
     const lines = [
       joined(`${number(agent.passed)} of ${number(agent.total)} passed`, partly && `${percent(agent.graded_score)} of those graded`, spent(agent.usage, agent.known_cost_usd)),
+      (agent.score_by_tests_alone ?? agent.score) !== agent.score && `${percent(agent.score_by_tests_alone)} by the tests alone, before the blind run`,
       joined(sound != null && `${percent(sound)} without the tasks whose reference fails`, agent.retried && `${number(agent.retried)} retried`),
       k > 1 && joined(`pass@${k} ${percent(agent["pass@k"][k])}`, `pass^${k} ${percent(agent["pass^k"][k])}`),
     ];

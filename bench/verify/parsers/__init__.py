@@ -3,14 +3,20 @@
 import re
 import shlex
 from dataclasses import dataclass, field
+from importlib import import_module
+from types import ModuleType
 from typing import Literal
+
+from bench.core.task import Shared
 
 Status = Literal["passed", "skipped", "failed"]
 
 BEST_FIRST: tuple[Status, ...] = ("passed", "skipped", "failed")
 MAX_BYTES = 64 << 20
+SEPARATORS = (".", "::", "[", "/")  # between the name of a group and the rest of a test's
 
 # Each module has `run(check, workspace) -> (Result, Report)`, which runs the tests and reads what they left.
+# One whose command brings the tests itself also has `apply_tests` and `replace_tests`, for the blind run.
 PARSERS = {
     "pytest": "bench.verify.parsers.events",
     "unittest": "bench.verify.parsers.events",
@@ -34,6 +40,10 @@ class Report:
         self.tests[name] = max(status, self.tests.get(name, status), key=BEST_FIRST.index)
 
 
+def of(check: Shared) -> ModuleType:
+    return import_module(PARSERS[check.parser.partition("-")[0]])
+
+
 def with_groups(tests: dict[str, Status], names: set[str]) -> dict[str, Status]:
     """Gives each name that is a file, a class or a test with parameters the worst status of the tests in it."""
     statuses = dict(tests)
@@ -41,7 +51,7 @@ def with_groups(tests: dict[str, Status], names: set[str]) -> dict[str, Status]:
         lengths = set(map(len, groups))
         for test, status in tests.items():
             for end in lengths:
-                if test.startswith((".", "::", "[", "/"), end) and (group := test[:end]) in groups:
+                if test.startswith(SEPARATORS, end) and (group := test[:end]) in groups:
                     statuses[group] = max(status, statuses.get(group, status), key=BEST_FIRST.index)
     return statuses
 
