@@ -118,7 +118,7 @@ def _lines(data: bytes) -> list[bytes]:
     return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
-class _Matcher(difflib.SequenceMatcher[bytes]):
+class LineMatcher(difflib.SequenceMatcher[bytes]):
     """Searches only between the common start and the common end, and only if that is affordable."""
 
     def __init__(self, old: list[bytes], new: list[bytes]) -> None:
@@ -142,7 +142,7 @@ def _common(old: list[bytes], new: list[bytes]) -> int:
 
 
 def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    for group in _Matcher(old, new).get_grouped_opcodes():
+    for group in LineMatcher(old, new).get_grouped_opcodes():
         yield b"@@ -%s +%s @@\n" % (_range(group[0][1], group[-1][2]), _range(group[0][3], group[-1][4]))
         for tag, old_start, old_end, new_start, new_end in group:
             yield from _marked(b" " if tag == "equal" else b"-", old[old_start:old_end])
