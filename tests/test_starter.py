@@ -10,7 +10,7 @@ from tests.support import SandboxCase, TempCase, bench
 
 # For each task, one plausible slip: text of the reference, and what takes its place.
 SLIPS = {
-    "add-json-output": ("in ranked(spent)]", "in spent.items()]"),
+    "add-json-output": ("in rows]", "in spent.items()]"),
     "add-prereleases": ("(0, int(field))", "(0, field)"),
     "find-outage-victim": ("(owners[key], request)", "(owners[key], line)"),
     "fix-backup-script": ("sh -ec", "sh -c"),

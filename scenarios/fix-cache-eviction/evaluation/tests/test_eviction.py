@@ -45,6 +45,6 @@ class EvictionTest(unittest.TestCase):
 
     def test_an_expired_entry_goes_before_a_live_one(self):
         self.cache.get("a")
-        self.now = 12
+        self.now = 10
         self.cache.put("c", 3)
         self.assertEqual(self.held(), {"b": 2, "c": 3})
