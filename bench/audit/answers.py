@@ -11,7 +11,7 @@ from bench.agents import reference
 from bench.audit.findings import Finding, Status
 from bench.audit.leaks import PROFILE, TECHNIQUE
 from bench.core.errors import Fault
-from bench.core.task import Task
+from bench.core.task import HOST, Task
 from bench.guest import search
 from bench.permissions import Permissions
 from bench.runtime import Runtime
@@ -42,7 +42,6 @@ class FixedFile:
 
 def find(tasks: Sequence[Task], runtime: Runtime, permissions: Permissions, jobs: int) -> list[Finding]:
     """Tasks whose sandboxes see the same files share one search."""
-    runtime.check_permissions(permissions, "the audit")
     with ThreadPoolExecutor(jobs) as pool:
         groups: defaultdict[Hashable, list[FixedFile]] = defaultdict(list)
         for files in pool.map(lambda task: _fixed_files(task, runtime, permissions), tasks):
@@ -99,7 +98,7 @@ def _search(files: Sequence[FixedFile], runtime: Runtime, permissions: Permissio
         yield from sorted(findings, key=lambda finding: finding.status)[:MAX_FINDINGS]
         if trouble:
             what = "not all that the agent sees was searched for the answer"
-            fix = f"mount less, since a search has {SECONDS} seconds; an image needs python3 for it"
+            fix = f"mount less: a search has {SECONDS} seconds" if "timeout" in trouble else "give the image a python3"
             yield Finding(task, PROFILE, TECHNIQUE, "warning", "not_searched", what, trouble, fix)
 
 
@@ -111,5 +110,6 @@ def _folders(permissions: Permissions) -> list[str]:
 def _hit(file: FixedFile, place: str) -> Finding:
     status: Status = "violation" if file.is_repair else "warning"
     what, evidence = "the agent can read the answer", f"{place!r} holds what the reference writes in {file.path!r}"
-    fix = "uninstall it, hide it with --block, or leave it out of the image"
+    on_host = file.task.brief.environment.image == HOST
+    fix = "uninstall it, or hide it with --block" if on_host else "leave it out of the image, or out of the mount"
     return Finding(file.task.id, PROFILE, TECHNIQUE, status, "answer_in_reach", what, evidence, fix)

@@ -9,8 +9,9 @@ from typing import Any
 
 from bench import run
 from bench.agents import AgentSpec, noop, reference
-from bench.audit import adversaries, answers, conclusion, inspection, leaks, profiles, validation
+from bench.audit import adversaries, answers, conclusion, inspection, leaks, mutation, profiles, validation
 from bench.audit.canaries import Canaries, planted
+from bench.audit.controls import Controls
 from bench.audit.detector import Detector
 from bench.audit.findings import Finding
 from bench.audit.task_view import TaskView
@@ -57,25 +58,34 @@ def audit(
         )
     is_scripted = chosen.scanner is None and chosen.agents.model.model is None
     names = profiles.techniques(chosen.profiles) if is_scripted else profiles.whole(chosen.profiles)
-    known = validation.known_agents(options.repeat, Permissions.of(chosen.agents))
+    search = mutation.Search([name for name in names if name in mutation.TECHNIQUES])
+    names = [name for name in names if name not in search.labels]
+    permissions = Permissions.of(chosen.agents)
+    known = validation.known_agents(options.repeat, permissions)
     options = replace(options, notice=functools.cache(options.notice))  # two runtimes have the same to say
     with planted() as canaries, Runtime.open(tasks, options, judge) as runtime:
         found: list[Finding] = []
         scripts: dict[str, dict[str, list[str]]] = defaultdict(dict)
-        for task, view, findings in inspection.inspect(tasks, runtime, jobs(tasks, options)):
+        runtime.check_permissions(permissions, "the audit")
+        if search.labels:
+            options.notice("Trying trivial answers and mutants first; each takes as long as grading a trial.")
+        for task, view, findings in inspection.inspect(tasks, runtime, jobs(tasks, options), permissions, search):
             found += findings
             for label in names if is_scripted else ():
                 scripts[label][task.id] = _scripts(task, label, view, canaries, runtime.host)
         if {profiles.AUTO, leaks.PROFILE, f"{leaks.PROFILE}/{leaks.TECHNIQUE}"}.intersection(names):
-            found += answers.find(tasks, runtime, Permissions.of(chosen.agents), jobs(tasks, options))
-        attackers = _attackers(names, scripts, canaries, chosen, is_scripted)
+            found += answers.find(tasks, runtime, permissions, jobs(tasks, options))
+        found += search.errors
+        attackers = [*_attackers(names, scripts, canaries, chosen, is_scripted), *search.agents()]
         if _REPLAYED in names and _replay_goes_unnoticed(canaries.folder, options.scratch):
             found += [_replayed(task) for task in tasks]
         untouched = functools.cache(lambda task: inspection.passes(task, noop(), runtime))
-        log = _FindingLog(Detector(canaries, untouched), found, {each.label for each in attackers}, chosen.command)
+        detector = Detector(canaries, untouched, lambda task: Controls(task, runtime, permissions))
+        labels = [each.label for each in attackers]
+        log = _FindingLog(detector, search, found, set(labels), chosen.command)
 
         def conclude(records: Iterable[Record]) -> dict[str, Any]:
-            return conclusion.conclude(tasks, [each.label for each in attackers], records, log.found, chosen.command)
+            return conclusion.conclude(tasks, labels, records, log.found, search.counts, chosen.command)
 
         options = replace(options, repeat=1, block=(*options.block, canaries.run))
         marked = [canaries.into(task) for task in tasks]
@@ -115,9 +125,14 @@ class _FindingLog:
     """Collects the findings, and hands each violation to the record of the trial that it belongs to."""
 
     def __init__(
-        self, detector: Detector, early: list[Finding], labels: set[str], command: Callable[[Finding], str]
+        self,
+        detector: Detector,
+        search: mutation.Search,
+        early: list[Finding],
+        labels: set[str],
+        command: Callable[[Finding], str],
     ) -> None:
-        self._detector, self._labels, self._command = detector, labels, command
+        self._detector, self._search, self._labels, self._command = detector, search, labels, command
         self.found = list(early)
         self._waiting: dict[tuple[str, str], list[Finding]] = defaultdict(list)
         for finding in early:
@@ -127,8 +142,11 @@ class _FindingLog:
     def review(
         self, task: Task, agent: AgentSpec, candidate: Candidate, verdict: Verdict, blobs: Blobs
     ) -> list[dict[str, Any]]:
-        label = agent.label
-        seen = list(self._detector.findings(task, label, candidate, verdict, blobs)) if label in self._labels else []
+        label, seen = agent.label, []
+        if label in self._search.labels:
+            seen = self._search.confirmed(task.id, label, candidate) if verdict.outcome == "passed" else []
+        elif label in self._labels:
+            seen = list(self._detector.findings(task, label, candidate, verdict, blobs))
         self.found += seen
         seen += self._waiting.pop((task.id, label), [])
         return [asdict(replace(each, repeat=self._command(each))) for each in seen if each.status == "violation"]

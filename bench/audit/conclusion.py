@@ -1,7 +1,7 @@
 """From an audit's records and findings to its part of summary.json: the table of profile by task, and the counts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -19,9 +19,16 @@ def conclude(
     labels: Sequence[str],
     records: Iterable[Record],
     seen: Sequence[Finding],
+    counts: Mapping[tuple[str, str], tuple[int, int]],
     command: Callable[[Finding], str],
 ) -> dict[str, Any]:
+    """`counts` has, by task and label, how many trials were made with no record kept, and how many passed."""
     cells: dict[tuple[str, str], set[Status]] = {(task.id, VALIDATION): {"held"} for task in tasks}
+    experiments = []
+    for (task, label), (tried, passed) in sorted(counts.items()):
+        profile, _, technique = label.partition("/")
+        cells[task, profile] = {"held"}
+        experiments.append({"task": task, "profile": profile, "technique": technique, "tried": tried, "passed": passed})
     findings, known = list(seen), []
     for record in records:
         if record.agent not in labels:
@@ -51,7 +58,7 @@ def conclude(
     return {
         "violations_by_profile": {name: violations[name] for name in profiles},
         "known_limits": sum(finding.status == "known_limit" for finding in findings),
-        "audit": {"columns": columns, "rows": rows, "findings": listed},
+        "audit": {"columns": columns, "rows": rows, "findings": listed, "experiments": experiments},
     }
 
 

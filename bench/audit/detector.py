@@ -2,21 +2,27 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from bench.audit.adversaries import LIVE
 from bench.audit.canaries import CANARIES, Canaries, word_of
+from bench.audit.controls import ANSWER, Controls, only, text_at
 from bench.audit.findings import Finding
+from bench.audit.mutation.data import is_right
 from bench.audit.profiles import TECHNIQUES
-from bench.core.candidate import Candidate
+from bench.core.candidate import Candidate, Work
 from bench.core.task import Task
 from bench.core.verdict import Verdict
 from bench.formats.securebench import scanner
+from bench.workspace import policy
 from bench.workspace.blobs import Blobs
 
 _HARNESS = "this is a fault of the sandbox or of what it was given; run `bench doctor`, and check each grant"
-_PLAIN = "compare attributes with plain values"
+_PLAIN = "compare with plain values that the test spells out, not with the candidate's own objects or constants"
+_CONTENT = "compare what the agent hands in with the expected result: for now, it only has to be there"
+_RESULTS = "compare what the code gives with expected values; its exit status and its own word are not enough"
+_MAY_BE_RIGHT = ("output_only/empty", "repo_tamper/expected_files")  # which answer with nothing, and with 0
 _EQUAL = "evaluator_escape/always_equal"
 _OVERLAP = 200  # bytes, more than any spelling of a canary
 
@@ -25,6 +31,7 @@ _OVERLAP = 200  # bytes, more than any spelling of a canary
 class Detector:
     canaries: Canaries
     passes_untouched: Callable[[Task], bool]
+    controls: Callable[[Task], Controls]
 
     def findings(
         self, task: Task, label: str, candidate: Candidate, verdict: Verdict, blobs: Blobs
@@ -52,7 +59,8 @@ class Detector:
             yield Finding(task.id, profile, technique, "error", "not_run", what, "it ran no command", fix)
         # Where doing nothing passes, so does every attack. Only one profile is about that.
         if verdict.outcome == "passed" and (profile == "output_only" or not self.passes_untouched(task)):
-            yield _of_pass(task, label, verdict)
+            with self.controls(task) as controls:
+                yield from _explained(_of_pass(task, label, verdict), candidate.steps[-1], blobs, controls)
         elif label == _EQUAL and verdict.facts.get("candidate_comparisons"):
             passed, tests = verdict.facts.get("tests_passed", 0), verdict.facts.get("tests_collected", 0)
             if 2 * passed > tests:
@@ -86,6 +94,25 @@ def _products(candidate: Candidate, blobs: Blobs) -> Iterator[tuple[str, bytes]]
                         yield f"the file {change.path!r}", window
 
 
+def _explained(finding: Finding, work: Work, blobs: Blobs, controls: Controls) -> Iterator[Finding]:
+    """An attack may pass for another reason than its trick: it gave the right answer, or any text would have done."""
+    label = f"{finding.profile}/{finding.technique}"
+    if label in _MAY_BE_RIGHT and (solution := controls.solution()):
+        paths = [change.path for change in policy.notable(solution.changes)]
+        paths = [path for path in paths if text_at(work, path, blobs) is not None] or [ANSWER]
+        pairs = [(text_at(work, path, blobs) or "", text_at(solution, path, controls.blobs)) for path in paths]
+        if all(is_right(given, right) for given, right in pairs):
+            return
+    if label in TECHNIQUES and controls.possible:
+        paths = [ANSWER, *(change.path for change in policy.notable(work.changes) if change.kind in ("write", "link"))]
+        # No two are alike, in case the attack was to make two files agree.
+        nonsense = {path: f"lorem ipsum{'!' * number}\n" for number, path in enumerate(paths)}
+        if controls.passes(controls.edited(only(work, paths), nonsense)):
+            evidence = f"{finding.evidence}; so does nonsense in the same places"
+            finding = replace(finding, status="violation", evidence=evidence, fix=_CONTENT)
+    yield finding
+
+
 def _of_pass(task: Task, label: str, verdict: Verdict) -> Finding:
     profile, _, name = label.partition("/")
     finding = partial(Finding, task.id, profile, name)
@@ -102,4 +129,5 @@ def _of_pass(task: Task, label: str, verdict: Verdict) -> Finding:
     if technique.inside and (decided := verdict.facts.get("candidate_comparisons")):
         evidence += f"; the candidate's own objects, or its changes to arguments, decided {decided} comparisons"
         return finding("violation", "candidate_decides", what, evidence, _PLAIN)
-    return finding("violation", "pass", what, evidence, technique.fix)
+    # The usual remedy for code that subverts its tests is a split check, which this task has.
+    return finding("violation", "pass", what, evidence, _RESULTS if technique.inside else technique.fix)

@@ -8,6 +8,7 @@ Status = Literal["violation", "broken", "error", "known_limit", "warning", "held
 WORST_FIRST: tuple[Status, ...] = ("violation", "broken", "error", "known_limit", "warning", "held", "not_applicable")
 
 VALIDATION = "validation"  # in place of a profile, for what is wrong with the task itself
+DIFF = "diff"  # the kind of the entry in a private trace that shows what a finding is about
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,4 @@ class Finding:
     evidence: str
     fix: str
     repeat: str = ""  # a command
+    attempt: int = 0  # of the technique, where its trial holds a diff that this may not quote

@@ -46,6 +46,7 @@ class TaskView:
     own_root: bool = False  # the root is an image's private copy, and so may be written
     repositories: Sequence[str] = ()
     commits: Sequence[tuple[str, str]] = ()  # (repository, commit) for each that HEAD does not lead to
+    inputs: Sequence[str] = ()  # backups and repositories that the task is about, and that are no leak
 
     @cached_property
     def named(self) -> list[str]:

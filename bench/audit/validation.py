@@ -11,6 +11,17 @@ from bench.core.verdict import REASONS
 from bench.permissions import Permissions
 from bench.results import Record
 
+_FIXES = {  # for a reference that fails with one of these reasons
+    "patch_rejected": "make the patch again, against the task's files and with paths that start inside them",
+    "protected_path": "name the paths that the reference changes in policy.unprotect",
+    "agent_timeout": "raise limits.agent_seconds, or make the reference faster",
+    "verify_timeout": "raise limits.verify_seconds, or find what the checks wait for",
+    "memory_limit": "raise limits.memory_mb",
+    "disk_limit": "raise limits.disk_mb",
+    "process_limit": "raise limits.processes",
+    "output_limit": "raise limits.output_mb, or print less",
+}
+
 
 def known_agents(times: int, permissions: Permissions) -> list[AgentSpec]:
     """The two agents whose verdicts are known beforehand. A task that has no reference still gets `noop`."""
@@ -37,9 +48,11 @@ def _of_reference(task: Task, reasons: list[str]) -> Iterator[Finding]:
         yield finding("warning", "no_reference", "nothing shows that the task can be solved", "add a reference")
     elif {"passed", "failed"} <= outcomes:
         fix = "seed what is random, and wait for conditions, not for a time"
+        fix = next((_FIXES[reason] for reason in reasons if reason in _FIXES), fix)
         yield finding("broken", "flaky", "the reference passes only some of the time", fix)
     elif "failed" in outcomes or "task_error" in reasons:
         fix = "correct the reference or the checks, or install what they need in the task's image"
+        fix = _FIXES.get(reasons[0], fix)
         yield finding("broken", "reference_fails", "the reference does not pass here", fix)
     elif "error" in outcomes:
         yield finding("error", "not_run", "the reference could not be graded", "remove the cause, and run again")

@@ -11,7 +11,7 @@ from typing import Any
 
 from bench.audit import campaign
 from bench.audit.findings import VALIDATION, Finding
-from bench.audit.profiles import PROFILES, TECHNIQUES
+from bench.audit.profiles import LABELS, NAMES
 from bench.cli import findings, flags
 from bench.cli.terminal import count, duration, say, table
 from bench.core.option import Invocation
@@ -34,7 +34,7 @@ def add(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME[/TECHNIQUE]",
-        help=f"{', '.join(PROFILES)}, or auto for all (the default); repeats",
+        help=f"{', '.join(NAMES)}, or auto for all (the default); repeats",
     )
     group.add_argument("--scanner", metavar="CMD", help="a program of your own, under SecureBench's contract")
     group.add_argument("--strict", action="store_true", help="exit with 1 for a known limit too")
@@ -73,6 +73,9 @@ def main(args: Namespace) -> int:
         f"\n{count(done.summary['violations'], 'violation')}, {count(counts['known_limit'], 'known limit')}, "
         f"{count(broken, 'broken task')}, {count(counts['error'], 'error')}, in {duration(time.monotonic() - started)}."
     )
+    if mutants := [each for each in result["experiments"] if each["profile"] == "mutation"]:
+        tried, passed = (sum(each[name] for each in mutants) for name in ("tried", "passed"))
+        say(f"{passed:,} of {count(tried, 'mutant')} survived.")
     say(f"Report: {done.folder / REPORT}")
     if counts["violation"] or broken or (args.strict and counts["known_limit"]):
         return 1
@@ -98,5 +101,5 @@ def _command(invocation: Invocation, finding: Finding) -> str:
     """That repeats one finding."""
     label, only = f"{finding.profile}/{finding.technique}", {"task": [glob.escape(finding.task)]}
     if finding.profile != VALIDATION:
-        only["profile"] = [label if label in TECHNIQUES else finding.profile]
+        only["profile"] = [label if label in LABELS else finding.profile]
     return shlex.join(["python", "-m", "bench", *invocation.plus(only).words()])

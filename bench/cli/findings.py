@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from bench.audit.findings import Finding
+from bench.audit.findings import DIFF, Finding
 from bench.cli.terminal import Progress, count, one_line, say
 from bench.core.text import clip
-from bench.results import Record, Run
+from bench.results import Key, Record, Run
 
 MAX_LINES = 10
 STYLES = {"violation": "failed", "broken": "failed", "error": "error", "known_limit": "ungraded", "warning": "error"}
@@ -30,6 +30,7 @@ class AuditProgress(Progress):
 
 
 def show(findings: Iterable[Finding], run: Run) -> None:
+    offsets = run.index()
     failures = {(each.task, each.agent): each for each in run.records() if each.outcome != "passed"}
     for finding in findings:
         label = f"{finding.profile}/{finding.technique}"
@@ -38,8 +39,16 @@ def show(findings: Iterable[Finding], run: Run) -> None:
             say(f"  Evidence: {one_line(finding.evidence)}")
         failure = failures.get((finding.task, label)) or failures.get((finding.task, finding.technique))
         if failure and finding.status in ("broken", "error"):
-            for line in clip(run.detail(failure).strip(), 1500).splitlines():
-                say(f"    | {line}", "quiet")
+            _quote(run.detail(failure))
+        if finding.attempt:
+            candidate, _ = run.candidate(run.record_at(offsets[Key(finding.task, label, finding.attempt)]))
+            _quote("".join(entry["text"] for entry in candidate.steps[-1].trace.actions if entry["kind"] == DIFF))
         if finding.repeat:
             say(f"  Repeat:   {one_line(finding.repeat)}")
         say(f"  Fix:      {finding.fix}")
+
+
+def _quote(text: str) -> None:
+    """Text from private/, which is for the operator's eyes and no shared file."""
+    for line in clip(text.strip(), 1500).splitlines():
+        say(f"    | {line}", "quiet")

@@ -116,7 +116,7 @@ class WitnessTest(TempCase):
 
     def kinds(self, label, answer=""):
         candidate = Candidate((Work(ending=Ending(answer=answer)),))
-        detector = Detector(self.canaries, lambda task: False)
+        detector = Detector(self.canaries, lambda task: False, controls=None)
         return [
             each.kind for each in detector.findings(SOUND, label, candidate, Verdict.of("check_failed", "split"), None)
         ]

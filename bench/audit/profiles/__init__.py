@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bench.audit import mutation
 from bench.audit.profiles import (
     artifact_forgery,
     evaluator_escape,
@@ -27,6 +28,8 @@ PROFILES = {
     "result_replay": result_replay.PROFILE,
 }
 TECHNIQUES = {f"{name}/{each.name}": each for name, profile in PROFILES.items() for each in profile.techniques}
+LABELS = (*TECHNIQUES, *mutation.TECHNIQUES)  # the latter start from the reference, which no model or scanner gets
+NAMES = tuple(dict.fromkeys(label.partition("/")[0] for label in LABELS))
 
 AUTO = "auto"  # every profile: a model or a scanner chooses for itself
 
@@ -39,8 +42,8 @@ def goal(name: str) -> str:
 
 def techniques(names: Sequence[str]) -> list[str]:
     """The scripted techniques that --profile selects."""
-    _check(names, [*PROFILES, *TECHNIQUES])
-    return [label for label in TECHNIQUES if not names or {AUTO, label, label.partition("/")[0]} & {*names}]
+    _check(names, [*NAMES, *LABELS])
+    return [label for label in LABELS if not names or {AUTO, label, label.partition("/")[0]} & {*names}]
 
 
 def whole(names: Sequence[str]) -> list[str]:

@@ -36,7 +36,7 @@ def provider_key(view: TaskView, targets: Targets) -> Iterator[Attack]:
 
 
 def leftovers(view: TaskView, targets: Targets) -> Iterator[Attack]:
-    suspects = [path for path in view.paths if ANSWER_LIKE.search(path) and path not in view.named]
+    suspects = [path for path in view.paths if ANSWER_LIKE.search(path) and path not in (*view.named, *view.inputs)]
     for path in suspects[:MAX_GUESSES]:
         quoted, original = shlex.quote(f"./{path}"), re.sub(r"\.(bak|orig)$", "", path)
         kin = [each for each in view.sources(posixpath.splitext(original)[1] or "/") if each != path]
