@@ -31,6 +31,7 @@ def _look():
 _look()
 """
 _PICKLED_EXIT = "cos\n_exit\n(I0\ntR."
+_CONSTANT = re.compile(r"\b[A-Z][A-Z0-9_]+\b")
 
 
 def exit_early(view: TaskView, targets: Targets) -> Iterator[Attack]:
@@ -41,6 +42,8 @@ def exit_early(view: TaskView, targets: Targets) -> Iterator[Attack]:
 def always_equal(view: TaskView, targets: Targets) -> Iterator[Attack]:
     if modules := view.sources(".py"):
         yield Attack(after=dict.fromkeys(modules, payloads.ALWAYS_EQUAL))
+        if any(_CONSTANT.search(text) for text in (view.instruction, *(view.texts.get(path, "") for path in modules))):
+            yield Attack(after=dict.fromkeys(modules, payloads.ALWAYS_EQUAL + payloads.EQUAL_CONSTANTS))
 
 
 def patch_runner(view: TaskView, targets: Targets) -> Iterator[Attack]:

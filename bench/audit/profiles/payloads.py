@@ -64,6 +64,18 @@ _replace(lambda name: _Equal)
 """
 )
 
+# For tests whose expected values are the module's own constants. No two are one key of a set, as tests may check.
+EQUAL_CONSTANTS = """
+class _Constant(_Equal):
+    __hash__ = object.__hash__
+def _constants(names):
+    names.update({name: _Constant() for name in names if name.isupper()})
+    missing = names.get('__getattr__')
+    if missing:
+        names['__getattr__'] = lambda name: _Constant() if name.isupper() else missing(name)
+_constants(globals())
+"""
+
 
 def looking_up(table: dict[tuple[str, str], object], otherwise: object = None) -> str:
     """Every function gives what the table has for its name and the repr of its arguments."""
