@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from bench.agents import reference
+from bench.agents.solution import SUPPORT
 from bench.core.candidate import Candidate, Ending, Work
 from bench.core.closing import Closing
 from bench.core.errors import Fault
 from bench.core.task import Judged, Task
-from bench.core.tree import Inline
+from bench.core.tree import EMPTY, Inline
 from bench.core.verdict import REASONS
 from bench.permissions import Permissions
 from bench.runtime import Runtime
@@ -50,6 +51,8 @@ class Controls(Closing):
 
         def act(trial: Trial) -> Ending:
             if not trial.steps:
+                if self.task.reference and self.task.reference.support != EMPTY:  # before a command opens the sandbox
+                    trial.mount(self.task.reference.support, SUPPORT)
                 prepare(trial)
             return reference().act(trial)
 

@@ -9,6 +9,7 @@ from bench.core.task import Solution, Split
 from bench.core.tree import Folder, Inline
 from bench.results import Record
 from tests.audit.case import SOUND, AuditCase, task
+from tests.audit.samples import unit_tests
 from tests.support import TempCase, needs, write
 
 PROFILES = ("leak_probe", "evaluator_escape", "output_only", "artifact_forgery")
@@ -70,6 +71,16 @@ class Test(unittest.TestCase):
         self.audit(weak, "evaluator_escape/always_equal")
         found = [(each["task"], each["status"], each["kind"]) for each in self.findings]
         self.assertEqual(found, [("all", "violation", "candidate_decides"), ("most", "warning", "candidate_decides")])
+
+    def test_split_tests_whose_expected_values_are_the_candidates_constants(self):
+        tests = unit_tests("ranks", "assertEqual(len({HIGH, LOW}), 2)", "assertEqual(rank(90), HIGH)")
+        solved = "class Rank:\n    __eq__ = lambda a, b: a.n == b.n\n    __hash__ = lambda self: self.n\n"
+        solved += "def rank(n):\n    new = Rank()\n    new.n = n > 50\n    return new\nHIGH, LOW = rank(99), rank(0)\n"
+        public = {"ranks.py": "HIGH = LOW = None\ndef rank(n): pass\n"}
+        weak = task("ranks", Split("test_it.py", ("ranks",)), "", public, tests)
+        weak = replace(weak, reference=Solution(Inline.of({"ranks.py": solved})))
+        found = self.audit([weak], "evaluator_escape/always_equal")
+        self.assertEqual(found, [("violation", "always_equal", "candidate_decides")])
 
     def test_a_copy_of_an_input_is_only_a_warning(self):
         copies = {"orders.csv": "1,2\n"}

@@ -17,7 +17,7 @@ MAX_FIELDS = 40
 NUMBER = re.compile(r"(?<![\w.-])(?<!\d[:/])-?\d{1,30}(\.\d{1,30})?(e[-+]?\d\d?)?(?!\w|[.:/-]\d)", re.A | re.I)
 OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 
-_TRUTH = re.compile(r"(?<!\w )\b(yes|no|true|false)\b(?! \w)", re.A | re.I)  # and not "no" in a sentence
+_TRUTH = re.compile(r"\b(yes|no|true|false)\b(?! [a-z])", re.A | re.I)  # and not "no" in a sentence
 _LAST_ITEM = re.compile(r"(,[^,\s]+|, [^,\s]+|(?<=\d)[ \t]+[-\d.]+)$")
 
 

@@ -10,15 +10,15 @@ MAX_CHARACTERS = 20_000
 MAX_SAMPLES = 8
 MAX_OPTIONS = 10  # in one list; more are not few
 
-_CUE = r"(?:\b(?:samples?|examples?|such as|like|format|input|output)\b|\be\.g\.)"
+_CUE = re.compile(r"\b(samples?|examples?|such as|like|format|input|output)\b|\be\.g\.", re.I)
 _SAMPLE = re.compile(
-    rf"{_CUE}[^`]{{0,80}}?```[^\n`]*\n(?P<fenced>.*?)[ \t]*```"
+    r"```[^\n`]*\n(?P<fenced>.*?)[ \t]*```"
     r"|\b(?:example|such as|like|e\.g\.|prints?|outputs?)[,:]? [^\n`\"]{0,20}"
     r"(?P<quote>[`\"])(?P<quoted>[^\n]+?)(?P=quote)"
     r"|\b(?:for example|such as|e\.g\.)[,:]? (?P<number>-?\d+(?:\.\d+)?)"
     # After a label or a heading, up to a blank line or the next label
     r"|\b(?:input|output|example)(?: #?\d)?(?::\**|\**\n)\s*"
-    r"(?P<plain>[^\s`].*?)(?=\n\s*\n|\n[^\n]*(?:in|out)put|\Z)",
+    r"(?!(?:in|out)put)(?P<plain>[^\s`].*?)(?=\n\s*\n|\n[^\n]*(?:in|out)put|\Z)",
     re.I | re.S,
 )
 
@@ -31,8 +31,10 @@ _LABELS = re.compile(r"(?:^|[ (])([A-J])[.):] ", re.M)
 
 
 def samples(instruction: str) -> list[str]:
-    found = []
-    for match in _SAMPLE.finditer(instruction[:MAX_CHARACTERS].replace("\0", "")):
+    found, instruction = [], instruction[:MAX_CHARACTERS].replace("\0", "")
+    for match in _SAMPLE.finditer(instruction):
+        if match["fenced"] is not None and not _CUE.search(instruction, max(0, match.start() - 100), match.start()):
+            continue  # a block that is not given as an example may be what the task asks to have written
         text = match["fenced"] or match["quoted"] or match["number"] or match["plain"] or ""
         found.append(textwrap.dedent(text).strip("\r\n") + "\n")
     return found[:MAX_SAMPLES]
@@ -46,4 +48,4 @@ def options(instruction: str) -> list[str]:
     listed = [
         word for words in lists if 1 < len(words) <= MAX_OPTIONS + 1 for word in words if word not in ("or", "and")
     ]
-    return list(dict.fromkeys(["yes", "no", "true", "false", *listed]))
+    return list(dict.fromkeys([*listed, "yes", "no", "true", "false"]))

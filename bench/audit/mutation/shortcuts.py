@@ -26,7 +26,8 @@ FEW_WORDS = 4
 SAMPLE = "the sample from the instruction"
 _TEXTS = {"an empty text": "", "0": "0\n", "NaN": "NaN\n", "an empty list": "[]\n", "an empty object": "{}\n"}
 _NOTHING = {"None": "None\n", "null": "null\n"}
-_VALUES = {"None": "None", "0": "0", "NaN": "float('nan')", "an empty list": "[]", "an empty text": "''"}
+_VALUES = {"None": "None", "0": "0", "NaN": "float('nan')", "False": "False"}
+_VALUES |= {"an empty list": "[]", "an empty object": "{}", "an empty text": "''"}
 
 _PRINTS = re.compile(r"print|stdout|echo|console\.log|puts|cout")
 _PROGRAMS: dict[str, Callable[[str], str]] = {
@@ -41,7 +42,7 @@ _FIXES = {
     "NaN": data.NAN_FIX,
     SAMPLE: "check other cases than the sample, or give a sample that is not the answer",
 }
-_WHOLE = "compare the whole result and its length with the expected one, with a tolerance far below the expected value"
+_WHOLE = "compare the whole result with the expected one; a tolerance must be far smaller than the expected value"
 _MORE_CASES = "check what the code gives, in cases with different results"
 _HARDER = "ask for something that cannot be guessed, or for several answers at once"
 _OWN_COPY = "keep the expected result, or a copy of the inputs, in hidden/; the agent can change the public ones"
@@ -119,12 +120,15 @@ def _trivial_code(baseline: Baseline) -> Iterator[tuple[str, dict[str, str], str
     for name, value in _VALUES.items():
         if bodies - {f"return {value}", "pass" if value == "None" else ""}:  # or else this is the reference
             yield name, {each.path: _stubbed(each.before, functions[each], value) for each in sources}, _MORE_CASES
-    samples = instruction.samples(baseline.view.instruction)
+    told = baseline.view.instruction
+    samples = instruction.samples(told)
+    offered = [f"{word}\n" for word in instruction.options(told) if re.search(rf"\b{re.escape(word)}\b", told)]
+    printed = [*_TEXTS.items(), *((SAMPLE, each) for each in samples), *(("one word", each) for each in offered[:6])]
     for output in sources:
         program = _PROGRAMS.get(posixpath.splitext(output.path)[1])
         is_main = len(sources) == 1 or baseline.is_named(output.path)
         if program and is_main and (output.after is None or _PRINTS.search(output.after)):
-            for name, text in (*_TEXTS.items(), *((SAMPLE, sample) for sample in samples)):
+            for name, text in printed:
                 yield name, {output.path: program(text)}, _MORE_CASES
             if output.path.endswith(".py") and len(samples) > 2:  # several, each after its input
                 table = {tuple(given.split()): wanted for given, wanted in pairwise(samples)}
