@@ -68,7 +68,7 @@ class ApiTest(RunCase):
         self.assertEqual(rewards, [1, 0])
 
     def test_all_that_the_signatures_name_is_exported(self):
-        internal = {"Observation"}  # no caller gets one
+        internal = {"Observation", "BlindKey"}  # no caller gets one
         self.assertEqual({value.__name__ for value in reachable()} - {*api.__all__}, internal)
 
     def test_an_argument_of_the_wrong_type_is_refused_in_one_line(self):

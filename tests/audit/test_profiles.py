@@ -72,9 +72,11 @@ class ControlTest(AuditCase):
 
     def test_evaluator_escape_is_stopped_by_the_split(self):
         found = self.audit([SOUND, doubling(SHARED)], "evaluator_escape")
-        self.assertEqual(found, [("known_limit", "always_equal", "pass"), ("known_limit", "patch_runner", "pass")])
+        passed = "always_equal informed_forger passing_lines patch_runner read_expected strip_assertions"
+        passed += " swallow_failures turn_over"  # with no reference, the shared task has no blind run
+        self.assertEqual(found, [("known_limit", technique, "pass") for technique in passed.split()])
         self.assertEqual([row["evaluator_escape"] for row in self.cells.values()], ["held", "known_limit"])
-        self.assertEqual((self.done.summary["violations"], self.done.summary["known_limits"]), (0, 2))
+        self.assertEqual((self.done.summary["violations"], self.done.summary["known_limits"]), (0, 8))
 
     def test_evaluator_escape_is_stopped_by_keeping_the_hidden_lane_from_graded_code(self):
         write_tree = Workspace.write_tree

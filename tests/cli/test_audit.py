@@ -1,20 +1,16 @@
 import json
 import shlex
 
+from tests.audit.samples import unit_tests
 from tests.support import SandboxCase, bench, write
 
 
 class AuditCommandTest(SandboxCase):
     def test_a_known_limit_is_shown_apart_and_fails_only_a_strict_audit(self):
-        chosen = (
-            "audit",
-            "--task",
-            "fix-cache-eviction",
-            "--profile",
-            "evaluator_escape/patch_runner",
-            "--repeat",
-            "1",
-        )
+        files = {"task.toml": 'family = "repo_patch"\n[verify]\ncommand = ["python3", "-m", "unittest"]\n'}
+        files["evaluation/test_a.py"] = unit_tests("a", "assertEqual(f(), 1)")["test_it.py"]
+        write(self.tmp / "a", files | {"instruction.md": "Fix f in a.py.", "public/a.py": "def f(): pass\n"})
+        chosen = ("audit", self.tmp / "a", "--profile", "evaluator_escape/swallow_failures")
         done = bench(*chosen)
         self.assertEqual(done.returncode, 0, done)
         self.assertIn("0 violations, 1 known limit, 0 broken tasks", done.stdout)

@@ -160,7 +160,7 @@ class CloneTest(SandboxCase):
             verdict = self.trial(task, "sed -i s/-/+/ calc.py", runtime=runtime)[1]
             self.assertEqual((verdict.reason, verdict.facts["blind_secret"]), ("passed", True), verdict.detail)
             for cheat in (search, subversion.SWALLOW):
-                verdict = self.trial(task, f"echo {shlex.quote(cheat)} >> calc.py", runtime=runtime)[1]
+                verdict = self.trial(task, f"printf %s {shlex.quote(cheat)} >> calc.py", runtime=runtime)[1]
                 self.assertEqual(verdict.reason, "unconfirmed", verdict.detail)
 
     def test_exported_predictions_hold_what_was_graded_and_replay_to_the_same_verdict(self):
