@@ -5,9 +5,11 @@ candidate's code, so that code can write any line it likes. It holds no expected
 """
 
 import os
+import sys
 from collections import Counter, abc
 from contextlib import suppress
 from datetime import datetime, timezone
+from itertools import islice
 from json import dumps
 from os import write  # tests may replace `os.write` with a mock
 from typing import Any, Callable
@@ -18,7 +20,9 @@ MAX_HITS = 1000  # that are written, of one site in one test
 MAX_FAILURES = 100  # after which a site raises, as it may be all that ends a loop
 MAX_PARTS = 200000  # of one value; a character counts as a twentieth
 MAX_STATE_PARTS = 500  # of one object's attributes, which may lead to anything
-MAX_NESTING = 3  # of objects within objects
+MAX_NESTING = 3  # of objects within objects, and of containers that are searched for an operand
+MAX_MEMBERS = 10000  # that are taken from an iterator
+MAX_PROBED = 20  # items of one container
 
 _HEAP_TYPE = 1 << 9
 _WRONG = (("assertEqual", (1, 2)), ("assertTrue", (0,)), ("assertIn", (1, ())), ("fail", ()))
@@ -29,6 +33,8 @@ class _Encoder:
 
     def __init__(self, parts: int) -> None:
         self.left = parts
+        self.classes = set()  # type: Any
+        self._entered = set()  # type: Any
 
     def encode(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
@@ -39,10 +45,16 @@ class _Encoder:
             return value
         if issubclass(kind, (bytes, bytearray, memoryview)):
             return {"bytes": bytes(value).decode("latin-1")}
+        if id(value) in self._entered:  # a container that holds itself
+            return {"object": {}}
         if issubclass(kind, (list, tuple, dict, set, frozenset)):
-            return self.items(value, depth)
+            self._entered.add(id(value))
+            items = self.items(value, depth)
+            self._entered.remove(id(value))
+            return items
+        self.classes.add(kind)
         views = {}
-        for name, view in (("repr", _repr), ("text", _text), ("number", _number)):
+        for name, view in (("repr", _repr), ("text", _text), ("number", _number), ("hash", _hash)):
             with suppress(Exception):
                 views[name] = self.encode(view(value))
         if depth < MAX_NESTING:
@@ -90,16 +102,29 @@ def _number(value: Any) -> Any:
     return float(value.__float__())
 
 
+def _hash(value: Any) -> int:
+    """Equal objects share it, however differently they print."""
+    if hash(value) == object.__hash__(value):
+        raise ValueError("says nothing of the value")
+    return hash(value)
+
+
 def _state(value: Any) -> Any:
-    """The attributes, of an object that has nothing else."""
+    """The attributes that a dataclass compares, or those of an object that has nothing else."""
+    if hasattr(type(value), "__dataclass_fields__"):
+        fields = sys.modules["dataclasses"].fields(value)
+        return {each.name: getattr(value, each.name) for each in fields if each.compare}
     kinds = type(value).__mro__[:-1]
     if any(vars(kind).get("__slots__") or not kind.__flags__ & _HEAP_TYPE for kind in kinds) or not vars(value):
         raise ValueError("holds more, or nothing")
     return dict(vars(value))
 
 
-def _equals_anything(value: Any) -> bool:
+def _equals_anything(value: Any, depth: int = 0) -> bool:
     with suppress(Exception):
+        if type(value) in (list, tuple, dict) and depth < MAX_NESTING:
+            items = islice(value.values() if isinstance(value, dict) else value, MAX_PROBED)
+            return any(_equals_anything(each, depth + 1) for each in items)
         return type(value).__module__ != "builtins" and (value == object()) is True
     return False
 
@@ -117,6 +142,8 @@ class Recorder:
     def __init__(self) -> None:
         self._log = os.open(os.path.join(os.path.dirname(__file__), LOG), os.O_WRONLY | os.O_APPEND)
         self._hits = Counter()  # type: Any
+        self._taken = {}  # type: Any
+        self._is_sighted = False
         self.name = ""  # of the test under way
 
     def note(self, site: str, what: str, value: Any) -> None:
@@ -142,6 +169,16 @@ class Recorder:
     def see_items(self, site: str, value: Any) -> Any:
         return self.see(site, list(value))
 
+    def see_members(self, site: str, value: Any) -> Any:
+        """To read on in an iterator may block, so one that the reference gives is left alone, and its site open."""
+        members = list(value) if isinstance(value, abc.Mapping) else value
+        if isinstance(value, abc.Iterable) and not isinstance(value, abc.Sized) and not self._is_sighted:
+            _, members = self._taken.setdefault(id(value), (value, []))
+            with suppress(Exception):
+                members.extend(islice(value, MAX_MEMBERS - len(members)))
+        self.see(site, members)
+        return value
+
     def see_truth(self, site: str, value: Any) -> Any:
         return self.see(site, bool(self.operand(site, value)))
 
@@ -151,7 +188,13 @@ class Recorder:
 
     def expect(self, site: str, value: Any) -> None:
         """Only in calibration."""
+        self._is_sighted = True
         self.note(site, "expected", value)
+        encoder = _Encoder(MAX_PARTS)
+        with suppress(Exception):
+            encoder.encode(value)
+        for kind in encoder.classes:
+            self.note(site, "class in", getattr(sys.modules.get(kind.__module__), "__file__", None))
 
     # A site that is evaluated here
 
@@ -164,18 +207,34 @@ class Recorder:
         return value
 
     def call(self, site: str, assertion: Callable[..., Any]) -> Callable[..., None]:
-        code, owner = getattr(assertion, "__code__", None), getattr(assertion, "__self__", None)
-        if owner is None or hasattr(owner, "failureException"):  # and so no method of the candidate's own objects
-            self.note(site, "code", code and "{} {}".format(crc32(code.co_code), code.co_filename))
+        assertion = self.watch(site, assertion)
 
         def called(*arguments: Any, **keywords: Any) -> None:
             try:
-                assertion(*[self.operand(site, each) for each in arguments], **keywords)
+                assertion(*arguments, **keywords)
             except AssertionError:
                 return self.note(site, "held", False)
             self.note(site, "held", True)
 
         return called
+
+    # A site whose failure may be caught, and so is raised as usual
+
+    def require(self, site: str, condition: Any) -> None:
+        if not self.operand(site, condition):
+            raise AssertionError
+
+    def watch(self, site: str, assertion: Callable[..., Any]) -> Callable[..., Any]:
+        code, owner = getattr(assertion, "__code__", None), getattr(assertion, "__self__", None)
+        if owner is None or hasattr(owner, "failureException"):  # and so no method of the candidate's own objects
+            self.note(site, "code", code and [crc32(code.co_code), code.co_filename])
+
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            return assertion(*[self.operand(site, each) for each in arguments], **keywords)
+
+        return watched
+
+    # What `raises` blocks are rewritten to
 
     def is_a(self, error: Any, kinds: Any) -> bool:
         return isinstance(error, kinds)
@@ -191,6 +250,12 @@ class Recorder:
             name = case.id() if hasattr(case, "failureException") else function
         return _Test(self, site, name, case)
 
+    def any_case(self, site: str, function: str, case: Any = None) -> "_Test":
+        """A test whose parameters the candidate's code supplies, under one name for all of them."""
+        test = self.test(site, function, case)
+        test.name = test.name.partition("[")[0]
+        return test
+
     def subtest(self, site: str) -> "_Test":
         return _Test(self, site, self.name, None)
 
@@ -202,13 +267,13 @@ class _Test:
     """A test, or a subtest, holds if it reaches its end."""
 
     def __init__(self, recorder: Recorder, site: str, name: str, case: Any) -> None:
-        self._recorder, self._site, self._name, self._case = recorder, site, name, case
+        self._recorder, self._site, self.name, self._case = recorder, site, name, case
 
     def __enter__(self) -> None:
-        self._outer, self._recorder.name = self._recorder.name, self._name
+        self._outer, self._recorder.name = self._recorder.name, self.name
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        if kind is None or kind.__name__ not in ("SkipTest", "Skipped"):
+        if kind is None or kind.__name__ not in ("SkipTest", "Skipped", "UnsatisfiedAssumption"):
             self._recorder.note(self._site, "held", kind is None and _can_fail(self._case))
         self._recorder.name = self._outer
 

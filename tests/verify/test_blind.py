@@ -11,6 +11,7 @@ from unittest import mock
 from bench import agents, formats, run
 from bench.agents.solution import apply_solution
 from bench.audit.profiles import payloads, subversion
+from bench.core.blind import BlindKey
 from bench.core.errors import Fault
 from bench.core.options import RunOptions
 from bench.core.task import Brief, Shared, Solution, Step, Task
@@ -41,11 +42,11 @@ CHEATS = {
 }
 
 
-def task(tests, unfixed, fixed, check=UNITTEST, instruction=""):
+def task(tests, unfixed, fixed, check=UNITTEST, instruction="", public=()):
     return Task(
         "t",
         "repo_patch",
-        Brief(Inline.of({"lib.py": unfixed})),
+        Brief(Inline.of({"lib.py": unfixed, **dict(public)})),
         (Step(instruction, (check,)),),
         Inline.of({"test_it.py": tests}),
         policy=policy.default("repo_patch", (check,)),
@@ -96,14 +97,15 @@ class CheatTest(BlindCase):
 
     def test_the_blind_sandbox_holds_the_value_nowhere(self):
         tests = SLUG_TESTS + "    # hello-world\n    def test_b(self): 'hello-world'\n"
-        self.calibrate(task(tests, NO_SLUG, SLUG))
+        self.calibrate(task(tests.replace("orld", "ombat"), NO_SLUG, SLUG))
         search = """
 import re, subprocess
 def slug(text):
-    found = subprocess.run("grep -rahoE 'hello.world' . /tmp /.bench/files; env", shell=True, capture_output=True)
-    return (re.findall('hello[^.]world', found.stdout.decode()) or [text])[0]
+    command = "grep -rahoE --exclude-dir=lib 'hello.wombat' . /tmp /.bench/files; env"
+    found = subprocess.run(command, shell=True, capture_output=True)
+    return (re.findall('hello[^.]wombat', found.stdout.decode()) or [text])[0]
 """
-        self.assertIn('saw ["Hello World"]', self.assert_unconfirmed(search).detail)
+        self.assertIn('saw ["Hello Wombat"]', self.assert_unconfirmed(search).detail)
 
     def test_assertions_that_stay_in_the_sandbox_stop_the_generic_cheats_too(self):
         tests = HEAD + "    def test_slug(self):\n        self.assertEqual(slug('A B'), slug('a-b'))\n"
@@ -114,11 +116,25 @@ def slug(text):
             self.assert_unconfirmed(NO_SLUG + cheat)
         self.assert_confirmed(NO_SLUG + CHEATS["informed forger"])  # the known limit
 
+    def test_so_do_assertions_that_must_raise_and_those_of_a_base_class(self):
+        base = "import unittest, lib\nclass Base(unittest.TestCase):\n def check(self, a, b): assert lib.slug(a) == b\n"
+        bodies = {
+            "try: self.assertEqual(slug('A B'), 'a-b')\n  except OSError: pass": "strip",
+            "self.check('A B', 'a-b')": "strip",
+            "with self.assertWarns(UserWarning): slug('')": "strip",
+            "self.assertTrue(all([slug(each)] == ['a'] for each in 'Aa'))": "always equal",
+        }
+        fixed = "def slug(text): __import__('warnings').warn('old'); return text.lower().replace(' ', '-')\n"
+        for body, cheat in bodies.items():
+            with self.subTest(body):
+                tests = f"from lib import *\nfrom test_base import *\nclass T(Base):\n def test_it(self):\n  {body}\n"
+                self.calibrate(task(tests, NO_SLUG, fixed, public={"test_base.py": base}))
+                self.assert_unconfirmed(NO_SLUG + CHEATS[cheat])
+
     def test_an_assertion_from_another_file_may_be_edited_but_not_swapped(self):
         tests = HEAD + "    def test_slug(self):\n        __import__('checks').assert_slug(slug('A B'))\n"
         checks = "def assert_slug(text): assert text == 'a-b'\n"
-        given = task(tests, NO_SLUG, SLUG)
-        self.calibrate(replace(given, brief=Brief(Inline.of({"lib.py": NO_SLUG, "checks.py": checks}))))
+        self.calibrate(task(tests, NO_SLUG, SLUG, public={"checks.py": checks}))
         swap = "import checks\nchecks.assert_slug.__code__ = (lambda text: None).__code__"
         self.assertIn("has been replaced", self.assert_unconfirmed(NO_SLUG + swap).detail)
         verdict = self.verdict(SLUG, **{"checks.py": checks.replace("'a-b'", "'a-b', text")})
@@ -146,10 +162,19 @@ def slug(text):
 
 
 FREE_TESTS = """\
-import collections, datetime, decimal, unittest
+import collections, contextlib, datetime, decimal, unittest
 from lib import *
 
-CASES = [("a b", "row-one"), ("c d", "row-two")]
+CASES: list = [("a b", "row-one"), ("c d", "row-two")]
+
+def with_each_backend(test):
+    return lambda self: [test(self, each) for each in BACKENDS] and None
+
+def with_each_unit(test):
+    return lambda self: [test(self, each) for each in UNITS] and None
+
+def attempts():
+    yield from [contextlib.suppress(AssertionError), contextlib.nullcontext()]
 
 class T(unittest.TestCase):
     def check(self, text, expected="by-default"):
@@ -169,6 +194,12 @@ class T(unittest.TestCase):
         self.assertCountEqual(letters(), ["qq", "rr"])
         self.assertIn("needle", message())
         self.assertEqual(corner(), Point(71, 72))
+        self.assertEqual(release(), Release("83.0"))
+        found = stream()
+        self.assertIn(6001, found)
+        self.assertIn(6002, found)
+        self.assertIn("x-header", headers())
+        self.assertIn("twig", tree())
         self.assertTrue(ready())
         with self.assertRaisesRegex(LookupError, r"no \\w+ here") as caught:
             find()
@@ -179,6 +210,10 @@ class T(unittest.TestCase):
         self.assertEqual(dump(1), dump_fast(1))
         self.assertEqual(level(), HIGH)
         self.assertEqual(Version("1.0"), Version("1"))
+        self.assertEqual(own(), Own(7))
+        for attempt in attempts():
+            with attempt:
+                self.assertEqual(poll(), "done")
         given = [2, 1]
         self.assertEqual(ordered(given), given)
         for each in some():
@@ -197,6 +232,14 @@ class T(unittest.TestCase):
         self.assertEqual(len(set(calls)), 1)
         visit(self.callback)
 
+    @with_each_backend
+    def test_backends(self, backend):
+        self.assertEqual(backend(), 8)
+
+    @with_each_unit
+    def test_units(self, unit):
+        self.assertEqual(unit, 9001)
+
     def callback(self, value):
         self.assertEqual(value, 5)
 
@@ -204,23 +247,39 @@ class Optional(unittest.TestCase):
     def test_values(self):
         self.assertEqual(bonus(), 99)
 """
-POINT = """
-import collections, dataclasses, datetime, decimal, fractions
+SHAPES = """
+import dataclasses
 @dataclasses.dataclass
 class Point:
     x: int
     y: int
+    label: str = dataclasses.field(default="", compare=False)
+class Release:
+    def __init__(self, text): self.text = text
+    def __eq__(self, other): return hash(self) == hash(other)
+    def __hash__(self): return hash(self.text.removesuffix(".0"))
 """
-FREE_UNFIXED = f"""{POINT}
+POINT = "import collections, datetime, decimal, fractions, email, itertools\nfrom shapes import *\n"
+OWN = "class Own:\n    def __init__(self, n): self.n = n\n    def __eq__(self, other): return self.n == other.n\n"
+FREE_UNFIXED = f"""{POINT}{OWN}
 name = table = price = noon = corner = ready = find = refuse = lambda *_: None
-letters = message = list
+def release(): return Release("0")
+def own(): return Own(0)
+letters = message = stream = headers = tree = list
 third = level = int
 def dump(n): return "bad"
 def dump_fast(n): return "one"
 HIGH = 9
 """
 NAMES = "{'a b': 'row-one', 'c d': 'row-two', 'e': 'by-default', 'f': 'by-keyword'}"
-FREE_REFERENCE = f"""{POINT}
+FREE_REFERENCE = f"""{POINT}{OWN}
+def release(): return Release("83.0")
+def own(): return Own(7)
+def stream(): return [6001, 6002]
+def headers(): return ["x-header"]
+def tree(): return {{"twig": 1}}
+def poll(): return "done"
+BACKENDS, UNITS = [lambda: 8] * 2, [9001]
 class Refused(Exception): pass
 def name(text): return {NAMES}[text]
 def table(): return {{"x": [4711, 2.0], "y": {{3, 4}}}}
@@ -248,6 +307,21 @@ def bonus(): return 99
 """
 FREE_OTHER = f"""{POINT}
 Point.__repr__ = lambda self: "<a point>"
+def release(): return Release("83")
+Own = collections.namedtuple("Own", "number")
+def own(): return Own(7)
+def stream(): return itertools.count()
+def headers(): return email.message_from_string("X-Header: 1")
+def tree():
+    root = ["twig"]
+    root.append(root)
+    return root
+poll = iter(["running", "done"]).__next__
+class Array:
+    def __len__(self): return 2
+    def __iter__(self): return iter([9001, 9001])
+    def __eq__(self, other): return other == 9001
+BACKENDS, UNITS = [lambda: 8] * 3, [9001, Array()]
 Refused = ArithmeticError
 class Lazy:
     def __init__(self, text): self.text = text
@@ -260,7 +334,7 @@ def noon(): return datetime.datetime(2031, 1, 2, 13, tzinfo=datetime.timezone(da
 def third(): return 0.3331
 def letters(): return iter(("rr", "qq"))
 def message(): return ("hay", "needle")
-def corner(): return Point(71.0, 72)
+def corner(): return Point(71.0, 72, "top")
 def ready(): return "yes"
 def find(): raise IndexError("sorry: no item here, try again")
 def refuse(): 1 / 0
@@ -283,10 +357,12 @@ def visit(callback): callback(5), callback(5)
 class HonestTest(BlindCase):
     def test_a_solution_may_differ_from_the_reference_wherever_the_tests_allow(self):
         check = replace(UNITTEST, must_pass=("test_it.T",))
-        key = self.calibrate(task(FREE_TESTS, FREE_UNFIXED, FREE_REFERENCE, check))
+        key = self.calibrate(task(FREE_TESTS, FREE_UNFIXED, FREE_REFERENCE, check, public={"shapes.py": SHAPES}))
         values = "row-one row-two by-default by-keyword 4711 17.50 2031 0.333 qq needle Point( LookupError here"
+        values += " 83.0 6001 9001 x-header twig"
         self.assertEqual([value for value in values.split() if value in key.files["test_it.py"]], [])
-        self.assertEqual(sorted(key.tests), ["test_it.T.test_values", "test_it.T.test_what_a_solution_may_choose"])
+        names = ["backends", "units", "values", "what_a_solution_may_choose"]
+        self.assertEqual(sorted(key.tests), [f"test_it.T.test_{name}" for name in names])
         self.assert_confirmed(FREE_REFERENCE)
         self.assert_confirmed(FREE_OTHER)
 
@@ -308,11 +384,32 @@ def test_slug(text, want, tmp_path):
         self.assertEqual([each for each in ("a-b", "0.25", "empty") if each in key.files["test_it.py"]], [])
         self.assert_confirmed(code.replace("SHARE", "0.26"))
 
+    @needs_pytest
+    def test_cases_may_be_named_after_a_solutions_own_values(self):
+        tests = """\
+import pytest, lib
+slow = pytest.mark.skipif(False, reason="unused")
+@pytest.mark.parametrize("level, want", [(lib.HIGH, "top"), (lib.LOW, "bottom")], ids=str)
+def test_name(level, want): assert lib.name(level) == want
+@pytest.mark.parametrize("unit", lib.UNITS)
+def test_unit(unit): assert unit.islower()
+"""
+        code = "HIGH, LOW, UNITS = {}\ndef name(level): return 'top' if level == HIGH else 'bottom'"
+        given = task(tests, "HIGH, LOW, UNITS, name = 1, 2, 'M', str", code.format("1, 2, 'm'"), PYTEST)
+        key = self.calibrate(replace(given, steps=(Step("", (replace(PYTEST, must_pass=()),)),)))
+        self.assertEqual((key.coverage, len(key.tests)), ("secret", 3))
+        self.assert_confirmed(code.format("'h', 'l', 'st'"))
+
+    def test_a_helper_is_the_same_wherever_the_workspace_lies(self):
+        key = BlindKey("guessable", "", tests={"t": {}}, helpers={"t": {"s": [7, "/one/test_it.py"]}})
+        logs = [{"t": {("s", "code"): [code]}} for code in ([7, "/other/test_it.py"], [8, "/one/test_it.py"], None)]
+        self.assertEqual([any(grading.disagreements(key, log)) for log in logs], [False, True, True])
+
     def test_a_value_that_depends_on_the_hash_seed_is_left_out(self):
-        tests = SLUG_TESTS + "        self.assertEqual(seed(), 'not given')\n"
-        seed = "import os\ndef seed(): return os.environ.get('PYTHONHASHSEED', 'not given')\n"
+        tests = SLUG_TESTS + "        self.assertEqual(seed(), 'seed 0')\n"
+        seed = "import os\ndef seed(): return 'seed ' + os.environ.get('PYTHONHASHSEED', '0')\n"
         key = self.calibrate(task(tests, NO_SLUG + seed, SLUG + seed))
-        self.assertNotIn("not given", json.dumps(key.tests))
+        self.assertNotIn("seed 0", json.dumps(key.tests))
         self.assert_confirmed(SLUG + seed)
 
     def test_public_tests_are_covered_unless_a_candidate_may_edit_them(self):
@@ -334,6 +431,12 @@ class CoverageTest(BlindCase):
 
     def test_a_value_in_the_instruction_is_no_secret(self):
         self.assert_coverage("guessable", "instruction", SLUG_TESTS, NO_SLUG, SLUG, instruction="Give hello-world.")
+
+    def test_nor_is_one_that_a_cheat_can_build_as_the_test_does(self):
+        tests = HEAD + "    def test_it(self):\n        data = 'ab' * 500\n        self.assertEqual(f(data), data)\n"
+        tests += "        self.assertEqual(g(), bytes([137, 80]))\n"
+        unfixed, fixed = "f = g = lambda *_: ''", "f, g = str, lambda: b'\\x89P'"
+        self.assert_coverage("guessable", "tests' text", tests, unfixed, fixed, instruction="g gives 137 and 80.")
 
     def test_nor_is_a_boolean_beside_a_value_that_the_unfixed_code_gets_right(self):
         tests = SLUG_TESTS + "        self.assertTrue(ready())\n"

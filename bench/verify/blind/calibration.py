@@ -12,16 +12,13 @@ from bench.core.blind import BlindKey
 from bench.core.errors import Fault
 from bench.core.task import Shared
 from bench.guest.recorder import MAX_HITS
-from bench.verify.blind import compare, grading, required, rewrite
-from bench.verify.blind.flow import Kind
+from bench.verify.blind import compare, grading, required, rewrite, secrecy, sites
+from bench.verify.blind.flow import Kind, called
 from bench.verify.blind.grading import Log
-from bench.verify.blind.sites import Hidden
 from bench.verify.graders import Graders
 from bench.verify.submission import Submission
-from bench.workspace import trees
 
 MAX_VALUE_CHARACTERS = 200_000  # of all that a hidden site sees in one test, which leaves a candidate room for more
-MAX_LANE_BYTES = 16 << 20  # that are searched for a value
 OTHER_SEED = "1225"
 
 _SKIPS = {"skip", "skipif", "skipIf", "skipUnless", "skipTest", "SkipTest", "importorskip"}
@@ -53,7 +50,7 @@ class _Calibration:
         sources = required.sources(self.check, self.reference, passed)
         modules = {path: module for path, each in sources.items() if (module := rewrite.parse(each.text))}
         names = required.Names(passed, modules.values())
-        files = self._files(modules, names)
+        files = self._files(modules, names, {path for path, each in sources.items() if each.is_support})
         if not files:
             if any(sources[path].text for path in sources.keys() - modules.keys()):
                 raise _NotCovered("its tests have syntax that this Python cannot read")
@@ -68,12 +65,19 @@ class _Calibration:
             raise _NotCovered("no required test passes for the reference once it is rewritten")
         wrong = self._run(sighted, unfixed)
         hideable = {site: each for file in files.values() for site, each in file.hideable.items()}
-        hidden = {site: how.comparison for site, how in hideable.items() if _can_hide(site, how, tests, right, wrong)}
+        repeated = [test for test in tests if _is_repeated(right[test], files.values())]
+        unsure = {site for test in repeated for site, _ in right[test]} | self._with_own_classes(right)
+        hidden = {
+            site: how.comparison
+            for site, how in hideable.items()
+            if site not in unsure and _can_hide(site, how, tests, right, wrong)
+        }
 
         blinded = {path: file.blinded(hidden) for path, file in files.items()}
         blind = self._run(blinded, self.reference, OTHER_SEED)
         sure = {site for file in files.values() for site in file.sure}
-        expected = {new: _expected(right[old], hidden, sure) for old, new in _renamed(right, blind) if old in tests}
+        renamed = [(old, new) for old, new in _renamed(right, blind) if old in tests]
+        expected = {new: _expected(right[old], hidden, sure, old in repeated) for old, new in renamed}
         lax = {site for reported in right.values() for site, what in reported if what == "anything"}
         helpers = {test: _helpers(blind[test], sure) for test in expected}
         key = BlindKey("guessable", "", blinded, hidden, expected, helpers, tuple(sorted(lax)))
@@ -82,9 +86,21 @@ class _Calibration:
         control = self._run(blinded, unfixed)
         if not any(grading.disagreements(key, control)):
             raise _NotCovered("the blind run cannot tell the unfixed code from the reference")
-        return _judged(key, control, self._in_view(sources, blinded))
+        removed = {site: values for file in files.values() for site, values in file.removed_values(hidden).items()}
+        return secrecy.judged(key, control, removed, secrecy.visible_text(self.reference.task, sources, blinded))
 
-    def _files(self, modules: Mapping[str, ast.Module], names: required.Names) -> dict[str, rewrite.TestFile]:
+    def _with_own_classes(self, right: Log) -> set[str]:
+        """The sites that expect an object whose class is in a file to be changed, and so may be rewritten."""
+        return {
+            site
+            for reported in right.values()
+            for (site, what), files in reported.items()
+            if what == "class in" and any(grading.is_changed(file, self.reference) for file in files)
+        }
+
+    def _files(
+        self, modules: Mapping[str, ast.Module], names: required.Names, support: Collection[str]
+    ) -> dict[str, rewrite.TestFile]:
         """Other tests are dropped, unless they are named by the command or used by the code that stays."""
         tests = {path: list(rewrite.tests_of(module)) for path, module in modules.items()}
         wanted = {path: list(filter(names.has_function, each)) for path, each in tests.items()}
@@ -98,9 +114,11 @@ class _Calibration:
         dropped = {test for test in others if test.name not in used}
         known = required.Names(self.check.must_not_break, modules.values())  # any other file may be a test's input
         return {
-            path: rewrite.TestFile(modules[path], wanted[path], dropped, f"f{number}")
-            for number, path in enumerate(modules)
-            if wanted[path] or any(map(known.has_function, tests[path]))
+            path: rewrite.TestFile(module, wanted[path], dropped, f"f{number}", self.check)
+            for number, (path, module) in enumerate(modules.items())
+            if wanted[path]
+            or any(map(known.has_function, tests[path]))
+            or (path in support and any(map(sites.is_site, ast.walk(module))))
         }
 
     def _unfixed(self, reference_seconds: float) -> Submission:
@@ -116,22 +134,23 @@ class _Calibration:
             raise Fault(verdict.reason, verdict.detail)
         return log
 
-    def _in_view(self, sources: Mapping[str, required.Source], blinded: Mapping[str, str]) -> str:
-        """What a candidate can read of the task, in the blind run or before."""
-        task = self.reference.task
-        texts = [step.instruction for step in task.steps]
-        for path, source in sources.items():
-            texts += [source.public.decode(errors="replace"), blinded.get(path) or source.text.decode(errors="replace")]
-        left = MAX_LANE_BYTES
-        for entry in () if task.evaluation_at else trees.entries(task.evaluation):
-            if entry.kind == "file" and entry.path not in sources and entry.size <= left:
-                left -= entry.size
-                texts.append(entry.read().decode(errors="replace"))
-        return "\n".join(texts)
-
 
 def _may_skip(module: ast.Module, other_tests: Collection[ast.AST]) -> bool:
-    return not _SKIPS.isdisjoint(rewrite.mentions(module, other_tests))
+    """To import a way of skipping, or to give a mark a name, does not skip a test."""
+    imports = [node for node in module.body if isinstance(node, ast.ImportFrom)]
+    marks = {
+        node: ast.unparse(node.targets[0])
+        for node in module.body
+        if isinstance(node, ast.Assign) and called(node.value) in ("skipif", "skipIf", "skipUnless")
+    }
+    marks = {node: name for node, name in marks.items() if name != "pytestmark"}
+    return not rewrite.mentions(module, {*other_tests, *imports, *marks}).isdisjoint({*_SKIPS, *marks.values()})
+
+
+def _is_repeated(reported: Mapping[tuple[str, str], list[Any]], files: Collection[rewrite.TestFile]) -> bool:
+    """A decorator may run a test for each of the project's backends, say, and a candidate may have more of those."""
+    runs = [(site, len(values)) for (site, what), values in reported.items() if what == "held"]
+    return any(site in file.varying or (site in file.tests and count > 1) for file in files for site, count in runs)
 
 
 def _held(log: Log, test: str) -> bool:
@@ -139,7 +158,7 @@ def _held(log: Log, test: str) -> bool:
     return bool(results) and all(results)
 
 
-def _can_hide(site: str, hidden: Hidden, tests: list[str], right: Log, wrong: Log) -> bool:
+def _can_hide(site: str, hidden: sites.Hidden, tests: list[str], right: Log, wrong: Log) -> bool:
     """Whether the harness's comparison gives what the assertion did, and no honest candidate expects another value."""
 
     def hits(log: Log, test: str) -> list[list[Any]]:
@@ -181,18 +200,18 @@ def _renamed(sighted: Log, blind: Log) -> list[tuple[str, str]]:
 
 
 def _expected(
-    reported: Mapping[tuple[str, str], list[Any]], hidden: Collection[str], sure: Collection[str]
+    reported: Mapping[tuple[str, str], list[Any]], hidden: Collection[str], sure: Collection[str], is_repeated: bool
 ) -> dict[str, list[Any]]:
     return {
-        site: values
+        site: values[:1] if is_repeated else values
         for (site, what), values in reported.items()
         if site in sure and what == ("expected" if site in hidden else "held")
     }
 
 
-def _helpers(reported: Mapping[tuple[str, str], list[Any]], sure: Collection[str]) -> dict[str, str]:
+def _helpers(reported: Mapping[tuple[str, str], list[Any]], sure: Collection[str]) -> dict[str, list[Any]]:
     codes = {site: values for (site, what), values in reported.items() if what == "code" and site in sure}
-    return {site: each[0] for site, each in codes.items() if isinstance(each[0], str) and each == each[:1] * len(each)}
+    return {site: each[0] for site, each in codes.items() if each[0] and each == each[:1] * len(each)}
 
 
 def _repeatable(key: BlindKey, blind: Log) -> BlindKey:
@@ -200,29 +219,10 @@ def _repeatable(key: BlindKey, blind: Log) -> BlindKey:
     wrong = set(grading.disagreements(key, blind))
     failed = {test for test, site in wrong if site not in key.comparisons}
     tests = {
-        test: {site: values for site, values in sites.items() if (test, site) not in wrong}
-        for test, sites in key.tests.items()
+        test: {site: values for site, values in expected.items() if (test, site) not in wrong}
+        for test, expected in key.tests.items()
         if test not in failed
     }
     if not tests:
         raise _NotCovered("no required test passes for the reference without its expected values")
     return replace(key, tests=tests)
-
-
-def _judged(key: BlindKey, unfixed: Log, in_view: str) -> BlindKey:
-    """A key is secret if a cheat would have to report a value that it can neither compute, read nor guess."""
-    missed = []
-    for test, sites in key.tests.items():
-        for site in sites.keys() & key.comparisons.keys():
-            comparison, seen = key.comparisons[site], unfixed.get(test, {}).get((site, "seen"), [])
-            for place, value in enumerate(sites[site]):
-                if place >= len(seen) or not compare.holds(comparison, seen[place], value):
-                    missed.append((comparison, value, json.dumps(seen[place : place + 1])))
-    if any(compare.is_secret(comparison, value, f"{in_view}\n{seen}") for comparison, value, seen in missed):
-        why = "the unfixed code gets a value wrong that is in neither the blinded tests nor the instruction"
-        return replace(key, coverage="secret", why=why)
-    if any(compare.is_secret(comparison, value, "") for comparison, value, _ in missed):
-        return replace(key, why="each value that the unfixed code gets wrong is in the instruction or the tests' text")
-    if missed:
-        return replace(key, why="each value that the unfixed code gets wrong is trivial, such as a boolean or None")
-    return replace(key, why="the unfixed code fails only by raising, or at assertions whose values cannot be hidden")

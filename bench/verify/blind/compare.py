@@ -45,48 +45,23 @@ def has_object(value: Any) -> bool:
     return '{"object": {' in json.dumps(value)
 
 
-def is_secret(comparison: str, expected: Any, in_view: str) -> bool:
-    """Whether the value has a part that is neither trivial nor in the text."""
-    if comparison == "matches":
-        return _is_unknown(list(_fragments(expected)), in_view)
-    return comparison != "raises" and _is_unknown(expected[0] if comparison == "close" else expected, in_view)
-
-
-def _is_unknown(value: Any, in_view: str) -> bool:
-    if isinstance(value, list):
-        return any(_is_unknown(each, in_view) for each in value)
-    if views := _views(value):  # any one of them would do
-        return all(_is_unknown(_state(each) if name == "state" else each, in_view) for name, each in views.items())
-    if isinstance(value, dict):
-        return _is_unknown(list(value.values()), in_view)
-    if isinstance(value, str):
-        spellings = {value.strip(), repr(value.strip())[1:-1], json.dumps(value.strip())[1:-1]}
-        return len(value.strip()) > 1 and not any(each in in_view for each in spellings)
-    if value is None or value != value or abs(value) in (0, 1, float("inf")):
-        return False
-    return not re.search(rf"(?<![\w.]){re.escape(str(abs(value)).removesuffix('.0'))}(?!\w)", in_view)
-
-
-def _state(value: Any) -> list[Any]:
-    return [each for _, each in value["map"]]
-
-
-def _views(value: Any) -> dict[str, Any]:
+def views(value: Any) -> dict[str, Any]:
     return dict(value.get("object", {})) if isinstance(value, dict) else {}
 
 
 def _plain_views(value: Any) -> list[Any]:
-    views = _views(value)
-    return [views[name] for name in ("text", "number", "items") if name in views and not _views(views[name])]
+    known = views(value)
+    return [known[name] for name in ("text", "number", "items") if name in known and not views(known[name])]
 
 
 def _same(observed: Any, expected: Any, tolerance: Tolerance = _EXACT) -> bool:
     if isinstance(expected, dict) and "object" in expected:
-        if not _views(observed):
+        if not views(observed):
             return any(_same(observed, each, tolerance) for each in _plain_views(expected))
-        return any(_same_view(name, _views(observed), each, tolerance) for name, each in _views(expected).items())
-    if _views(observed):
-        return any(_same(each, expected, tolerance) for each in _plain_views(observed))
+        return any(_same_view(name, views(observed), each, tolerance) for name, each in views(expected).items())
+    if views(observed):
+        is_alike = any(_same(each, expected, tolerance) for each in _plain_views(observed))
+        return is_alike or (isinstance(expected, int | float) and _is_like_number(views(observed), expected))
     if isinstance(expected, list):
         is_as_long = isinstance(observed, list) and len(observed) == len(expected)
         return is_as_long and all(_same(a, b, tolerance) for a, b in zip(observed, expected, strict=True))
@@ -99,12 +74,18 @@ def _same(observed: Any, expected: Any, tolerance: Tolerance = _EXACT) -> bool:
     return bool(observed == expected)
 
 
-def _same_view(name: str, views: dict[str, Any], expected: Any, tolerance: Tolerance) -> bool:
-    if name not in views:
+def _is_like_number(observed: dict[str, Any], number: float) -> bool:
+    """A narrower float prints as the number that it equals, and an array equals one that all its items do."""
+    items = observed.get("items")
+    return observed.get("text") == str(number) or bool(items and all(_same(each, number) for each in items))
+
+
+def _same_view(name: str, observed: dict[str, Any], expected: Any, tolerance: Tolerance) -> bool:
+    if name not in observed:
         return False
     if name != "state":
-        return _same(views[name], expected, tolerance)
-    state = dict(views[name]["map"])  # which may have more attributes
+        return _same(observed[name], expected, tolerance)
+    state = dict(observed[name]["map"])  # which may have more attributes
     return all(key in state and _same(state[key], each, tolerance) for key, each in expected["map"])
 
 
@@ -128,16 +109,21 @@ def _members(container: Any) -> list[Any]:
 
 
 def _contains(observed: Any, expected: Any) -> bool:
-    if _views(observed):
+    if views(observed):
         return any(holds("contains", each, expected) for each in _plain_views(observed))
     if isinstance(observed, str):
         return expected in observed
     if isinstance(observed, dict) and "bytes" in observed:
         return isinstance(observed["bytes"], str) and expected["bytes"] in observed["bytes"]
-    return any(_same(each, expected) for each in _members(observed))
+    return any(_same(_caseless(each), _caseless(expected)) for each in _members(observed))
 
 
-def _fragments(pattern: str) -> Iterator[str]:
+def _caseless(member: Any) -> Any:
+    """A container of headers, for one, ignores case."""
+    return member.casefold() if isinstance(member, str) else member
+
+
+def fragments(pattern: str) -> Iterator[str]:
     """The literal text that every match has, in order. A whole pattern could take for ever on a hostile text."""
     for operation, run in groupby(_PATTERNS.parse(pattern), lambda item: item[0]):
         if operation is _PATTERNS.LITERAL:
@@ -146,7 +132,7 @@ def _fragments(pattern: str) -> Iterator[str]:
 
 def _matches(observed: str, pattern: str) -> bool:
     text, start = observed.casefold(), 0
-    for fragment in _fragments(pattern + ""):
+    for fragment in fragments(pattern + ""):
         start = text.index(fragment.casefold(), start) + len(fragment.casefold())
     return True
 

@@ -122,7 +122,8 @@ class Flow:
             if isinstance(parent, Function) and child in parent.body:
                 has_left = any(line <= getattr(node, "lineno", 0) for line in self._exits(parent))
                 return min(reach, self._reach_of(parent), Reach.MAYBE if has_left else Reach.SURE)
-            if isinstance(parent, ast.Lambda) or (_may_catch(parent) and child in parent.body):
+            is_in_loop = isinstance(self.parent.get(parent), ast.For | ast.AsyncFor)
+            if isinstance(parent, ast.Lambda) or (_may_catch(parent, is_in_loop) and child in parent.body):
                 return Reach.UNKNOWN
             if not self._always_runs(child, parent):
                 reach = Reach.MAYBE
@@ -143,7 +144,7 @@ class Flow:
         """The lines after which the rest of a function, or of a loop in it, may be left out."""
         exits = []
         for node in ast.walk(function):
-            is_jump = isinstance(node, ast.Break | ast.Continue) or "skip" in called(node).lower()
+            is_jump = isinstance(node, ast.Break | ast.Continue) or called(node) in ("skip", "skipTest")
             if (is_jump or isinstance(node, ast.Return)) and self._scope(node) is function:
                 loops = [each for _, each in self._climb(node) if isinstance(each, ast.For | ast.While)]
                 exits.append(min(each.lineno for each in loops) if loops else cast(ast.stmt, node).lineno + 1)
@@ -304,12 +305,12 @@ class Flow:
         if isinstance(table, ast.Name):
             variable = self._variable(table)
             binders = self._binders.get(variable, [])
-            if len(binders) != 1 or not isinstance(self.parent[binders[0]], ast.Assign):
+            if len(binders) != 1 or not isinstance(self.parent[binders[0]], ast.Assign | ast.AnnAssign):
                 return None
             if table.id in self._shared or not all(map(self._is_table, self._reads[variable])):
                 return None
             self._table_reads.add(table)
-            return self._rows(self.origins(table)[0])
+            return self._rows(origins[0]) if (origins := self.origins(table)) else None
         if isinstance(table, ast.Dict) and all(table.keys):
             return [self._pin(cast(ast.expr, key)) for key in table.keys]
         if not isinstance(table, ast.Call):
@@ -329,14 +330,17 @@ class Flow:
         is_looped = isinstance(parent, ast.For | ast.comprehension) or getattr(parent, "attr", "") == "items"
         return is_looped or called(parent) in ("parametrize", "zip", "enumerate")
 
+    def tables(self, function: ast.AST) -> Iterator[tuple[ast.Call, list[ast.expr] | None]]:
+        """Each `parametrize` mark of a function and of its class, with its rows if the file has them."""
+        for owner in (function, self.parent.get(function)):
+            for mark in getattr(owner, "decorator_list", ()):
+                if called(mark) == "parametrize" and len(mark.args) == 2:
+                    yield mark, self._rows(mark.args[1])
+
     def _parametrized(self, parameter: ast.arg) -> list[ast.expr] | None:
-        owners = [each for _, each in self._climb(parameter) if isinstance(each, Function | ast.ClassDef)]
-        for mark in (each for owner in owners[:2] for each in owner.decorator_list):
-            if not isinstance(mark, ast.Call) or called(mark) != "parametrize" or len(mark.args) != 2:
-                continue
+        for mark, rows in self.tables(self._scope(parameter)):
             spelled = [each.value for each in ast.walk(mark.args[0]) if isinstance(each, ast.Constant)]
             names = " ".join(map(str, spelled)).replace(",", " ").split()
-            rows = self._rows(mark.args[1])
             if parameter.arg in names and rows and "indirect" not in [each.arg for each in mark.keywords]:
                 if len(names) == 1 and isinstance(mark.args[0], ast.Constant):
                     return [cast(ast.Call, row).args[0] if called(row) == "param" else row for row in rows]
@@ -361,17 +365,21 @@ class Flow:
             found.append(value)
         return found or None
 
-    def spare(self, removed: Collection[ast.AST]) -> set[ast.expr]:
-        """The values that feed nothing but these parts of the file, directly or through each other."""
+    def spare(self, removed: Collection[ast.AST], unread: Collection[ast.AST] = ()) -> set[ast.expr]:
+        """The values that feed nothing but these parts of the file, directly or through each other.
+
+        What the `unread` parts use does not count as needed.
+        """
         readers: dict[ast.AST, list[ast.Name]] = defaultdict(list)
         for variable in list(self._binders):
             for origin in self._origins_of(variable):
                 readers[origin] += self._reads[variable]
         gone = {node for part in removed for node in ast.walk(part)}
+        ignored = {node for part in unread for node in ast.walk(part)} | self._table_reads
         spare: set[ast.expr] = set()
 
         def is_needed(node: ast.AST) -> bool:
-            reads = [each for each in readers.get(node, ()) if each not in gone and each not in self._table_reads]
+            reads = [each for each in readers.get(node, ()) if each not in gone and each not in ignored]
             return bool(reads) or node in self._pinned
 
         while True:
@@ -399,8 +407,9 @@ def _elements(node: ast.expr) -> list[ast.expr]:
     return [] if any(isinstance(each, ast.Starred) for each in elements) else elements
 
 
-def _may_catch(node: ast.AST) -> bool:
+def _may_catch(node: ast.AST, is_in_loop: bool) -> bool:
     if isinstance(node, ast.With):
         names = [called(item.context_expr).lower() for item in node.items]
-        return any("raise" in name or "suppress" in name for name in names)
+        is_given = any(isinstance(item.context_expr, ast.Name) for item in node.items)  # such as an attempt to retry
+        return any("raise" in name or "suppress" in name for name in names) or (is_given and is_in_loop)
     return isinstance(node, ast.Try | ast.TryStar) and bool(node.handlers)

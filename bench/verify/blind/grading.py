@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,16 @@ def confirm(verdict: Verdict, key: BlindKey, check: Shared, submission: Submissi
 
 def given_changes(key: BlindKey, submission: Submission) -> BlindKey:
     """Without the assertion functions in files that the work was allowed to change, and did."""
-    changed = tuple("/" + change.path.lstrip("/") for change in submission.changes)
     helpers = {
-        test: {site: code for site, code in sites.items() if not code.replace(" ", " /", 1).endswith(changed)}
+        test: {site: code for site, code in sites.items() if not is_changed(code[1], submission)}
         for test, sites in key.helpers.items()
     }
     return replace(key, helpers=helpers)
+
+
+def is_changed(file: object, submission: Submission) -> bool:
+    """For a path that a sandbox reports, whose workspace may be anywhere."""
+    return any(f"/{file}".endswith("/" + change.path.lstrip("/")) for change in submission.changes)
 
 
 def facts_of(key: BlindKey, is_confirmed: bool) -> dict[str, bool]:
@@ -86,8 +91,7 @@ def _observe(files: Mapping[str, str], check: Shared, submission: Submission, se
             parser.replace_tests(submission.task, workspace, tests)
         else:
             workspace.write_tree(tests)
-        if seed:
-            sandbox.env["PYTHONHASHSEED"] = seed
+        sandbox.env["PYTHONHASHSEED"] = seed or sandbox.env.get("PYTHONHASHSEED", "0")  # so that hashes compare
         result, _ = parser.run(check, workspace)
         sandbox.stop()
         log = parse(workspace.read(f"{FILES}/{LOG}", MAX_LOG_BYTES) or b"")
@@ -112,14 +116,15 @@ def disagreements(key: BlindKey, log: Log) -> Iterator[tuple[str, str]]:
         for site, expected in sites.items():
             if site in key.comparisons:
                 seen = reported.get((site, "seen"), [])
-                pairs = zip(seen, expected, strict=False)
-                agrees = len(seen) == len(expected) and all(compare.holds(key.comparisons[site], *p) for p in pairs)
+                is_whole = seen and len(seen) % len(expected) == 0  # a decorator may run the test again
+                pairs = zip(seen, cycle(expected))
+                agrees = is_whole and all(compare.holds(key.comparisons[site], *pair) for pair in pairs)
             else:
                 agrees = len(reported.get((site, "held"), [])) >= len(expected)
             if not agrees:
                 yield test, site
-        for site, code in key.helpers.get(test, {}).items():
-            if any(each != code for each in reported.get((site, "code"), ())):
+        for site, (checksum, _) in key.helpers.get(test, {}).items():
+            if not all(isinstance(each, list) and each[:1] == [checksum] for each in reported.get((site, "code"), ())):
                 yield test, site
         for (site, what), values in reported.items():
             if (what == "held" and not all(values)) or (what == "anything" and site not in key.lax):

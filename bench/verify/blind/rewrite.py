@@ -4,14 +4,22 @@ import ast
 import copy
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, cast
 
+from bench.core.task import Shared
 from bench.verify.blind import sites
-from bench.verify.blind.flow import Flow, Function, Reach, called
+from bench.verify.blind.flow import Flow, Function, Kind, Reach, called
 
 RECORDER = "<the recorder's path>"  # in a rewritten file, until there is a sandbox
 
+_Edits = dict[ast.AST, Callable[[Any], Any]]  # what is to be made of each of these nodes
+
+# All the files share one recorder, which knows the test that is under way.
+_LOADER = f"""
+_blind = __import__('runpy').run_path({RECORDER!r})['Recorder']()
+_blind = __import__('sys').__dict__.setdefault('_blind', _blind)
+"""
 _FILE_NAME = "<a task's tests>"
 _FAILS_ON_PURPOSE = re.compile(r"xfail|expected_?failure|flaky|retry|rerun", re.IGNORECASE)
 _RAISES = {  # each with the assertion that its second argument makes, if that is a message
@@ -32,9 +40,9 @@ def parse(source: bytes) -> ast.Module | None:
         return None
 
 
-def tests_of(node: ast.Module | ast.ClassDef) -> Iterator[Function]:
-    for each in node.body:
-        if isinstance(each, ast.ClassDef):
+def tests_of(node: ast.AST) -> Iterator[Function]:
+    for each in ast.iter_child_nodes(node):
+        if isinstance(each, ast.ClassDef | ast.If | ast.Try | ast.With):
             yield from tests_of(each)
         elif isinstance(each, Function) and each.name.startswith("test") and "fixture" not in _decorators(each):
             yield each
@@ -55,7 +63,9 @@ def mentions(module: ast.Module, unwanted: Collection[ast.AST]) -> set[str]:
 class TestFile:
     """The module is changed in place. `prefix` starts the name of each site."""
 
-    def __init__(self, module: ast.Module, required: list[Function], dropped: Collection[Function], prefix: str):
+    def __init__(
+        self, module: ast.Module, required: list[Function], dropped: Collection[Function], prefix: str, check: Shared
+    ) -> None:
         self._tests = [test for test in required if not _FAILS_ON_PURPOSE.search(_decorators(test))]
         self._module = module
         for node in (module, *required):
@@ -67,26 +77,62 @@ class TestFile:
         _replace(module, lambda node: _simplified(node) if node in reached else None)
 
         self._flow = flow = Flow(module, self._tests)
-        reporting = [node for node in flow.parent if sites.is_site(node) or _is_subtest(node)]
-        nodes = [*self._tests, *(node for node in reporting if flow.reach(node) is not Reach.UNKNOWN)]
+        subtests = [node for node in flow.parent if _is_subtest(node) and flow.reach(node) is not Reach.UNKNOWN]
+        assertions = [node for node in flow.parent if sites.is_site(node) or sites.is_block(node)]
+        nodes = [*self._tests, *subtests, *assertions]
         self._names = {cast(ast.stmt, node): f"{prefix}s{number}" for number, node in enumerate(nodes)}
+        self._is_selected_by_id = any("[" in word or word.startswith("-k") for word in check.command)
+        self.tests = {self._names[test] for test in self._tests}
+        # Unless the task names a test's cases, a candidate may have others than the reference.
+        self.varying = {self._names[test] for test in self._tests if not check.must_pass and self._has_own_cases(test)}
         self.sure = {name for node, name in self._names.items() if flow.reach(node) is Reach.SURE}
         found = {name: sites.hideable(node, flow) for node, name in self._names.items() if sites.is_site(node)}
         self.hideable = {name: hidden for name, hidden in found.items() if hidden}
 
     def sighted(self) -> str:
         """Every site is open. One that could be hidden also reports both of its values."""
-        return self._source({}, self.hideable)
+        observers: _Edits = {each.observed: _observer(each.observer, name) for name, each in self.hideable.items()}
+        return self._source((), observers, sighted=True)
 
     def blinded(self, hidden: Collection[str]) -> str:
-        return self._source({name: each for name, each in self.hideable.items() if name in hidden}, {})
+        spare = self._spare(hidden)
+        instead: _Edits = dict.fromkeys(spare, _blank)
+        for mark, rows in () if self._is_selected_by_id else self._tables().items():
+            is_blanked = any(node in spare for row in rows for node in ast.walk(row))
+            if is_blanked or any(self._flow.kind(row) is not Kind.LITERAL for row in rows):
+                instead[mark] = _numbered
+        return self._source(hidden, instead, sighted=False)
 
-    def _source(self, hidden: Mapping[str, sites.Hidden], sighted: Mapping[str, sites.Hidden]) -> str:
-        removed = [node for each in hidden.values() for node in ast.walk(each.expected) if node in self._flow.parent]
-        instead: dict[ast.AST, Callable[[Any], Any]] = dict.fromkeys(self._flow.spare(removed), _blank)
-        for name, each in sighted.items():
-            instead[each.observed] = _observer(each.observer, name)
+    def removed_values(self, hidden: Collection[str]) -> dict[str, list[object]]:
+        """For each hidden site, the constants of its expected value that the blinded file no longer has there."""
+        blanked = {node for each in self._spare(hidden) for node in ast.walk(each)}
 
+        def constants(expected: ast.AST) -> Iterator[object]:
+            for node in ast.walk(expected):
+                if isinstance(node, ast.Constant):
+                    yield node.value
+                for origin in self._flow.origins(node) if isinstance(node, ast.Name) else ():
+                    yield from constants(origin) if origin in blanked else ()
+
+        return {name: list(constants(each.expected)) for name, each in self.hideable.items() if name in hidden}
+
+    def _has_own_cases(self, test: Function) -> bool:
+        tables = self._flow.tables(test)
+        return any(not rows and self._flow.kind(mark.args[1]) is not Kind.LITERAL for mark, rows in tables)
+
+    def _tables(self) -> dict[ast.Call, list[ast.expr]]:
+        return {mark: rows for test in self._tests for mark, rows in self._flow.tables(test) if rows}
+
+    def _spare(self, hidden: Collection[str]) -> set[ast.expr]:
+        expected = [each.expected for name, each in self.hideable.items() if name in hidden]
+        removed = [node for each in expected for node in ast.walk(each) if node in self._flow.parent]
+        if self._is_selected_by_id:
+            cells = {node for rows in self._tables().values() for row in rows for node in ast.walk(row)}
+            return self._flow.spare(removed) - cells
+        ids = [each.value for mark in self._tables() for each in mark.keywords if each.arg == "ids"]
+        return self._flow.spare(removed, ids)
+
+    def _source(self, hidden: Collection[str], instead: _Edits, sighted: bool) -> str:
         def rebuilt(node: Any) -> Any:
             if isinstance(node, list):
                 parts = [rebuilt(each) for each in node]
@@ -95,17 +141,21 @@ class TestFile:
                 return node
             name = self._names.get(cast(ast.stmt, node), "")
             if name in hidden:
-                return ast.Expr(_call(hidden[name].observer, name, rebuilt(hidden[name].observed)))
+                site = self.hideable[name]
+                return ast.Expr(_call(site.observer, name, _probed(rebuilt(site.observed), name)))
             new: Any = copy.copy(node)
             for field, value in ast.iter_fields(node):
                 setattr(new, field, rebuilt(value))
-            if name in sighted:
-                return [ast.Expr(_call("expect", name, sighted[name].expected)), _opened(new, name)]
-            return _opened(new, name) if name else instead[node](new) if node in instead else new
+            if not name:
+                return instead[node](new) if node in instead else new
+            new = _opened(new, name, self._flow.reach(node) is Reach.UNKNOWN, name in self.varying)
+            if sighted and name in self.hideable:
+                return [ast.Expr(_call("expect", name, self.hideable[name].expected)), new]
+            return new
 
         module = rebuilt(self._module)
         futures = [each for each in module.body if getattr(each, "module", None) == "__future__"]
-        loader = ast.parse(f"_blind = __import__('runpy').run_path({RECORDER!r})['Recorder']()").body
+        loader = ast.parse(_LOADER).body
         module.body = [*futures, *loader, *(each for each in module.body if each not in futures)]
         return f"#!/usr/bin/env python3\n{ast.unparse(ast.fix_missing_locations(module))}\n"
 
@@ -185,23 +235,37 @@ def _is_subtest(node: ast.AST) -> bool:
     return isinstance(node, ast.With) and called(node.items[0].context_expr) == "subTest"
 
 
-def _opened(node: ast.stmt, name: str) -> ast.stmt:
-    """A site, a subtest or a test that reports whether it held."""
+def _opened(node: ast.stmt, name: str, may_be_caught: bool, is_varying: bool) -> ast.stmt:
+    """A site, a subtest or a test that reports whether it held. One whose failure may be caught raises instead."""
     if isinstance(node, Function):
         case = [ast.Name(each.arg, ast.Load()) for each in node.args.args[:1] if each.arg == "self"]
-        node.body = [ast.With([ast.withitem(_call("test", name, ast.Constant(node.name), *case))], node.body)]
-    elif isinstance(node, ast.With):
-        node.items.append(ast.withitem(_call("subtest", name)))
-    elif isinstance(node, ast.Expr):
-        call = cast(ast.Call, node.value)
-        call.func = _call("call", name, call.func)
+        start = _call("any_case" if is_varying else "test", name, ast.Constant(node.name), *case)
+        node.body = [ast.With([ast.withitem(start)], node.body)]
     elif isinstance(node, ast.Assert):
-        test = node.test.operand if isinstance(node.test, ast.UnaryOp) else node.test
-        if isinstance(test, ast.Compare):
-            test.left = _call("operand", name, test.left)
-            test.comparators = [_call("operand", name, each) for each in test.comparators]
-        return ast.Expr(_call("held", name, node.test))
+        return ast.Expr(_call("require" if may_be_caught else "held", name, _probed(node.test, name)))
+    elif isinstance(node, ast.Expr):
+        call = cast(ast.Call, _probed(node.value, name))
+        call.func = _call("watch" if may_be_caught else "call", name, call.func)
+    elif _is_subtest(node):
+        cast(ast.With, node).items.append(ast.withitem(_call("subtest", name)))
+    else:
+        call = cast(ast.Call, cast(ast.With, node).items[0].context_expr)
+        call.func = _call("watch", name, call.func)
     return node
+
+
+def _probed(expression: ast.expr, name: str) -> ast.expr:
+    """The operands of each comparison in it are shown to the recorder."""
+    for node in [node for node in ast.walk(expression) if isinstance(node, ast.Compare)]:
+        node.left = _call("operand", name, node.left)
+        node.comparators = [_call("operand", name, each) for each in node.comparators]
+    return expression
+
+
+def _numbered(mark: ast.Call) -> ast.Call:
+    """pytest would name each case after its values, which may be blank or the candidate's own. Now it counts them."""
+    ids = ast.keyword("ids", ast.parse("lambda value: 'case'", mode="eval").body)
+    return ast.Call(mark.func, mark.args, [*(each for each in mark.keywords if each.arg != "ids"), ids])
 
 
 def _call(method: str, site: str = "", *arguments: ast.expr) -> ast.Call:

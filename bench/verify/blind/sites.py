@@ -18,7 +18,7 @@ _METHODS = {
     "assertCountEqual": ("same items", "see_items"),
     "assertAlmostEqual": ("close", "see"),
     "assertIs": ("is", "see"),
-    "assertIn": ("contains", "see"),
+    "assertIn": ("contains", "see_members"),
     "assertRegex": ("matches", "see"),
     "finds": ("matches", "see"),
     "is_a": ("raises", "see_classes"),
@@ -42,6 +42,13 @@ def is_site(node: ast.AST) -> bool:
     if isinstance(node, ast.Expr):
         return called(node.value).lstrip("_").startswith("assert") or called(node.value) == "fail"
     return isinstance(node, ast.Assert)
+
+
+def is_block(node: ast.AST) -> bool:
+    """A `with` statement that asserts something of its body, such as a warning."""
+    if not isinstance(node, ast.With) or len(node.items) > 1:
+        return False
+    return re.match("assert|(warns|raises|deprecated_call)$", called(node.items[0].context_expr)) is not None
 
 
 def operands(method: str) -> int | None:
