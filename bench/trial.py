@@ -10,6 +10,7 @@ import math
 import shutil
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -69,6 +70,7 @@ class Trial(Closing):
         self.error: Verdict | None = None  # set if a fault has ended the trial before its grading
         self.graded = False  # its checks came to a verdict of their own
         self.calibration: Calibration | None = None  # set if a verdict depended on it
+        self.calibration_seconds = 0.0  # spent waiting for it, which is no part of the trial's own time
         self.observed = [Observation()] * len(task.checks)  # by each check, once it is graded
         self._fault: str | None = None  # the reason, if a fault has ended the current step
         self.blobs = blobs or services.workspaces.scratch_blobs()
@@ -382,7 +384,9 @@ class Trial(Closing):
             if services.calibrate is None:
                 verdict = checker.learn(verdict)
             else:
+                started = time.monotonic()
                 self.calibration = services.calibrate()
+                self.calibration_seconds += time.monotonic() - started
                 verdict = checker.hold(verdict, self.calibration)
         self.observed[number] = verdict.observed or Observation()
         return replace(verdict, observed=None)

@@ -101,7 +101,7 @@ class Recorder:
             files.clear()
         if verdict.reason == "unsupported_api":  # which every other trial would meet too
             self.runtime.outages.stop(f"{key.agent} cannot reach its model: {verdict.detail.splitlines()[0]}")
-        seconds = time.monotonic() - started
+        seconds = time.monotonic() - started - trial.calibration_seconds
         calibration = trial.calibration or self._calibration(trial, agent, verdict)
         verdict = blamed(verdict, calibration) if calibration else verdict
         done = Try(key, task, files, progress, trial.candidate, verdict, seconds, trial.graded, violations)

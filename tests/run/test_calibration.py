@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from dataclasses import replace
 from unittest import mock
 
@@ -50,6 +51,13 @@ class CalibrationTest(RunCase):
             self.assertEqual((self.seen(done), self.runs.call_count), ({"t1": ("tests_failed", "reference_passed")}, 1))
         done = self.execute(cheat, tasks=tasks, no_calibration=True)
         self.assertEqual(self.seen(done), {"t1": ("passed", "not_calibrated")})
+
+    def test_the_trial_that_waits_for_a_calibration_is_not_charged_its_time(self):
+        clock = mock.Mock(monotonic=lambda: time.monotonic() + 1e6 * self.runs.call_count)
+        with mock.patch("bench.trial.time", clock), mock.patch("bench.run.recorder.time", clock):
+            cheat = agents.command(f"cat > m.py <<END\n{EMPTYING}\nEND")
+            (record,) = self.execute(cheat, tasks=[task_of(ORACLES[:1], PURE)]).records()
+        self.assertEqual((self.runs.call_count, record.seconds // 1e6), (1, 0))
 
     def test_it_needs_a_reference_and_no_network_and_can_be_switched_off(self):
         first, second = self.tasks()
