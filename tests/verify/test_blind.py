@@ -87,7 +87,7 @@ class CheatTest(BlindCase):
     @needs_pytest
     def test_so_under_pytest_with_a_table_of_cases(self):
         tests = "import pytest, lib\n@pytest.mark.parametrize('text, want', [('A B', 'a-b'), ('C D', 'c-d')])\n"
-        tests += "def test_it(text, want): assert lib.slug(text) == want"
+        tests += "@pytest.mark.usefixtures('tmp_path')\ndef test_it(text, want): assert lib.slug(text) == want"
         key = self.calibrate(task(tests, NO_SLUG, SLUG, PYTEST))
         self.assertEqual(key.coverage, "secret")
         self.assert_confirmed(SLUG)

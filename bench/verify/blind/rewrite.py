@@ -21,6 +21,7 @@ _blind = __import__('runpy').run_path({RECORDER!r})['Recorder']()
 _blind = __import__('sys').__dict__.setdefault('_blind', _blind)
 """
 _FILE_NAME = "<a task's tests>"
+_FIXTURE = re.compile(r"fixture\b")
 _FAILS_ON_PURPOSE = re.compile(r"xfail|expected_?failure|flaky|retry|rerun", re.IGNORECASE)
 _RAISES = {  # each with the assertion that its second argument makes, if that is a message
     "raises": None,
@@ -44,7 +45,7 @@ def tests_of(node: ast.AST) -> Iterator[Function]:
     for each in ast.iter_child_nodes(node):
         if isinstance(each, ast.ClassDef | ast.If | ast.Try | ast.With):
             yield from tests_of(each)
-        elif isinstance(each, Function) and each.name.startswith("test") and "fixture" not in _decorators(each):
+        elif isinstance(each, Function) and each.name.startswith("test") and not _FIXTURE.search(_decorators(each)):
             yield each
 
 
