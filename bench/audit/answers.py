@@ -1,6 +1,7 @@
 """Search what an agent's sandbox can see for what a task's reference writes, whatever it is called there."""
 
 import json
+import posixpath
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,12 +20,14 @@ from bench.sandbox import Guest
 from bench.sandbox.system import system
 from bench.workspace import policy
 from bench.workspace.project import SOURCES
+from bench.workspace.workspace import Workspace
 
 SECONDS = 60  # for one search
 MAX_FILES = 20  # of one reference
 MAX_FINDINGS = 5  # for one task
 # Files with fewer characters than these are alike by chance.
 SHORTEST_CHANGED, SHORTEST_NEW = 24, 100
+LARGE_BYTES = 2000
 
 
 @dataclass(frozen=True)
@@ -79,21 +82,21 @@ def _outlook(task: Task, runtime: Runtime, permissions: Permissions) -> Hashable
 
 def _search(files: Sequence[FixedFile], runtime: Runtime, permissions: Permissions) -> Iterator[Finding]:
     fixes = [(file.path, file.before.decode("latin-1"), file.after.decode("latin-1")) for file in files]
-    output, trouble = b"", None
+    hits: dict[str, list[Finding]] = {file.task.id: [] for file in files}
+    trouble = None
     try:
         with runtime.workspaces.open(files[0].task.brief, permissions.mounts) as workspace:
             request = {"fixes": fixes, "folders": _folders(permissions), "skip": ["/proc", "/dev", workspace.workdir]}
             result = workspace.sandbox.run(Guest("search"), json.dumps(request).encode(), timeout=SECONDS, cwd="/")
-        output = result.stdout
+            for line in result.stdout.splitlines():
+                with suppress(ValueError, TypeError, LookupError):  # the last may be cut, and an image may add its own
+                    number, place = json.loads(line)
+                    if not _is_chance(files[number], place, workspace):
+                        hits[files[number].task.id].append(_hit(files[number], place))
         if result.stopped or result.returncode:
             trouble = f"the search ended with {result.stopped or f'status {result.returncode}'}"
     except Fault as fault:
         trouble = str(fault)
-    hits: dict[str, list[Finding]] = {file.task.id: [] for file in files}
-    for line in output.splitlines():
-        with suppress(ValueError, TypeError, LookupError):  # the last may be cut short, and an image may print its own
-            number, place = json.loads(line)
-            hits[files[number].task.id].append(_hit(files[number], place))
     for task, findings in hits.items():
         yield from sorted(findings, key=lambda finding: finding.status)[:MAX_FINDINGS]
         if trouble:
@@ -105,6 +108,16 @@ def _search(files: Sequence[FixedFile], runtime: Runtime, permissions: Permissio
 def _folders(permissions: Permissions) -> list[str]:
     """Everything, and the likeliest places first, in case the time runs out."""
     return [*(mount.dest for mount in permissions.mounts), *system().python, "/"]
+
+
+def _is_chance(file: FixedFile, place: str, workspace: Workspace) -> bool:
+    """A line or two, such as a function that adds, may stand in any large file. That does not make it a copy."""
+    if search.size(search.lines(file.after)) >= SHORTEST_NEW:
+        return False
+    if posixpath.basename(place) == posixpath.basename(file.path):
+        return False
+    start = workspace.sandbox.run(["head", "-c", str(LARGE_BYTES), "--", place], timeout=SECONDS).stdout
+    return len(start) == LARGE_BYTES
 
 
 def _hit(file: FixedFile, place: str) -> Finding:
