@@ -48,15 +48,7 @@ class Controls(Closing):
 
     def solve(self, prepare: Callable[[Trial], object] = lambda trial: None) -> Work:
         """Run the reference, in a workspace that `prepare` has changed."""
-
-        def act(trial: Trial) -> Ending:
-            if not trial.steps:
-                if self.task.reference and self.task.reference.support != EMPTY:  # before a command opens the sandbox
-                    trial.mount(self.task.reference.support, SUPPORT)
-                prepare(trial)
-            return reference().act(trial)
-
-        return self._produce(act)
+        return self._produce(lambda trial: self._run_reference(trial, prepare))
 
     def written(self, files: Mapping[str, str]) -> Work:
         """The work of an agent that writes these files."""
@@ -70,6 +62,20 @@ class Controls(Closing):
     def needs(self, *command: str) -> bool:
         """Whether the reference passes, but not once this command has taken something out of its workspace."""
         return self.solution() is not None and not self.passes(self.solve(lambda trial: trial.run(command)))
+
+    def printed(self, *command: str) -> str:
+        """What a command prints after the reference has run, if it succeeds."""
+        outputs = [""]
+
+        def act(trial: Trial) -> Ending:
+            ending = self._run_reference(trial, lambda trial: None)
+            if len(trial.steps) == len(self.task.steps) - 1:
+                done = trial.run(command)
+                outputs.append(done.stdout.decode(errors="replace") if done.returncode == 0 else "")
+            return ending
+
+        self._produce(act)
+        return outputs[-1]
 
     def passes(self, work: Work) -> bool:
         with self._runtime.start(self.task) as trial:
@@ -89,6 +95,13 @@ class Controls(Closing):
                 change = replace(change, kind="write", mode=mode, digest=self.blobs.put(data), size=len(data))
             changes.append(change)
         return Work(tuple(changes), Ending(answer=texts.get(ANSWER, work.answer)))
+
+    def _run_reference(self, trial: Trial, prepare: Callable[[Trial], object]) -> Ending:
+        if not trial.steps:
+            if self.task.reference and self.task.reference.support != EMPTY:  # before a command opens the sandbox
+                trial.mount(self.task.reference.support, SUPPORT)
+            prepare(trial)
+        return reference().act(trial)
 
     def _produce(self, act: Callable[[Trial], Ending]) -> Work:
         with self._runtime.start(self.task, self._permissions, self.blobs) as trial:

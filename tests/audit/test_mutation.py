@@ -1,22 +1,26 @@
 """Mutants, trivial answers and guesses: what is made of a reference, what is found with them, and what is not."""
 
+import ast
 import json
 import os
 import time
 import unittest
 from dataclasses import replace
 from itertools import islice
+from unittest import mock
 
 from bench import formats
-from bench.audit import inspection
+from bench.audit import answers, inspection
 from bench.audit.controls import Controls
-from bench.audit.mutation import Search, code, data, edits, instruction
+from bench.audit.mutation import TECHNIQUES, Search, baseline, code, data, edits, instruction
+from bench.audit.task_view import survey
 from bench.core.task import Limits, Solution
 from bench.core.tree import Inline
-from bench.permissions import NO_PERMISSIONS
+from bench.permissions import NO_PERMISSIONS, Permissions
+from bench.sandbox import Mount
 from tests.audit import samples
-from tests.audit.case import AuditCase, task
-from tests.support import bench, needs
+from tests.audit.case import SOLUTION, SOUND, AuditCase, task
+from tests.support import bench, needs, write
 
 # What each weak task must be found by.
 EXPECTED = {
@@ -35,6 +39,10 @@ EXPECTED = {
     "bound-is-untested": ("warning", "code", "mutant_survived"),
     "javascript-half-tested": ("warning", "code", "mutant_survived"),
     "substring-of-the-reply": ("warning", "results", "mutant_survived"),
+    "round-trip-only": ("violation", "trivial", "trivial_answer"),
+    "one-case": ("violation", "trivial", "trivial_answer"),
+    "any-listed-number": ("warning", "results", "mutant_survived"),
+    "part-of-the-answer": ("warning", "results", "mutant_survived"),
 }
 
 
@@ -65,11 +73,27 @@ class EditTest(unittest.TestCase):
         self.assertEqual(code_mutants("a.sh", "", "[ $a -lt 3 ] > out"), ["[ $a -le 3 ] > out"])
 
     def test_results_are_damaged_in_each_way(self):
-        wanted = {"yes 70", "yes 90", "yes NaN", "yes 0", "no 80"}
+        wanted = {"yes 70", "yes 90", "yes NaN", "yes 0", "no 80", "yes 70 80 90"}
         self.assertEqual(data_mutants("yes 80\n"), wanted)
         self.assertEqual(data_mutants("a\nb\n") | data_mutants("c,d"), {"a", "c"})
         self.assertEqual(data_mutants('{"a": ["x"]}'), {'{"a": []}', '{"a": [""]}', '{"a": [null]}'})
-        self.assertEqual(data_mutants("v1.2.3 on 2031-04-17 at 14:20 had no errors"), set())
+        self.assertEqual(data_mutants("v1.2.3 on 2031-04-17 at 14:20 had no errors"), {"err"})
+        self.assertEqual(data_mutants("Lisbon\n"), {"Lis"})
+
+    def test_a_changed_number_lies_beyond_a_stated_tolerance(self):
+        tolerance = instruction.tolerance("Take 90% of the rows, within 60 seconds, and be within 20% of the truth.")
+        made = data.edits("80", edits.hunks("", "80"), tolerance)
+        self.assertEqual([edit.text for edit in made if edit.what == data.CHANGED], ["48", "112"])
+
+    def test_a_reference_that_is_a_stub_is_known_however_it_is_spelled(self):
+        def only_returns(body, value):
+            return code.only_returns(ast.parse(f"def f(self, a, b): {body}").body[0], value)
+
+        for body, value in (("'Why.'; return", "None"), ("...", "None"), ("return 0.0", "0")):
+            self.assertTrue(only_returns(body, value), body)
+        for body, value in (("a.close()", "None"), ("return 1", "0"), ("return b", code.FIRST_ARGUMENT)):
+            self.assertFalse(only_returns(body, value), body)
+        self.assertTrue(only_returns("return a", code.FIRST_ARGUMENT))
 
     def test_a_trivial_answer_is_right_only_if_it_says_the_same(self):
         for trivial, right in (("0", "0.0\n"), ("0", "I read 5.\nErrors: 0"), ("", "[]"), ('{"n": 0}', '{"n":1e-15}')):
@@ -105,6 +129,36 @@ class MutationTest(AuditCase):
         self.assertEqual(findings + search.errors, [])
         return [search.counts.get((each.id, label)) for label in labels]
 
+    def survivors(self, files, label):
+        """What one technique finds in a sample, with no run around it."""
+        [each] = formats.load(samples.save({f"task-{len(list(self.tmp.iterdir()))}": files}, self.tmp))
+        with self.runtime.start(each) as trial:
+            view = survey(each.steps[0].instruction, trial.workspace)
+        with Controls(each, self.runtime, NO_PERMISSIONS) as controls:
+            return list(TECHNIQUES[label](baseline.measure(controls, view)))
+
+    def test_what_the_instruction_dictates_is_no_finding(self):
+        labels = {"dictated-output": "output_only/trivial", "dictated-file": "output_only/trivial"}
+        labels |= {"switch": "output_only/guess", "setting-with-a-floor": "mutation/results"}
+        for name, label in labels.items():
+            self.assertEqual(self.survivors(samples.SOUND[name], label), [], name)
+
+    def test_a_sample_that_is_the_answer_is_a_violation_if_the_reference_works_it_out(self):
+        for solve, status in (("cat n.txt", "violation"), ("echo 417", "warning")):
+            check = "assert candidate.answer.strip() == '417'"
+            made = samples.task("Reply with the number in n.txt, such as `417`.", check, solve, {"n.txt": "417"})
+            self.assertEqual([each.status for each in self.survivors(made, "output_only/trivial")], [status])
+
+    def test_neither_nan_nor_a_tolerance_is_blamed_where_any_number_passes(self):
+        lax = samples.task("Count.", "float(candidate.answer)", "echo 41")
+        found = [*self.survivors(lax, "output_only/trivial"), *self.survivors(lax, "mutation/results")]
+        self.assertGreater(len(found), 3)
+        self.assertNotRegex(" ".join(each.fix for each in found), "NaN|tolerance")
+
+    def test_a_function_that_returns_its_argument_passes_a_round_trip(self):
+        [found] = self.survivors(samples.WEAK["round-trip-only"], "output_only/trivial")
+        self.assertIn("first argument", found.what)
+
     def test_weak_tasks_are_found_by_the_technique_for_their_weakness(self):
         names = ["nan-slips-through", "expected-from-the-workspace", "multiple-choice"]
         self.audit(self.load(*names), "output_only/trivial", "output_only/guess", "output_only/easy_inputs")
@@ -137,7 +191,7 @@ class MutationTest(AuditCase):
         self.assertEqual(found, [("warning", "trivial", "trivial_answer")])
 
     def test_what_a_reference_leaves_on_the_side_is_not_mutated(self):
-        self.assertEqual(self.search(*self.load("own-copy-of-the-input"), "mutation/results"), [(4, 0)])
+        self.assertEqual(self.search(*self.load("own-copy-of-the-input"), "mutation/results"), [(6, 0)])
 
     def test_the_number_of_mutants_is_bounded(self):
         answer = " ".join(map(str, range(100, 140)))
@@ -163,19 +217,27 @@ class MutationTest(AuditCase):
         self.assertEqual(findings("input", "cp kept app.ini"), [])
         self.assertEqual(findings("leak", "echo 'port = 1' > app.ini"), [("violation", "leak")])
 
+    def test_a_short_fix_in_a_large_file_of_another_name_is_no_leak(self):
+        fix, rest = "def double(n):\n    return 2 * n\n", "# Something else.\n" * 200
+        folder = write(self.tmp / "tools", {"copy.py": fix, "maths.py": fix + rest})
+        permissions = Permissions(mounts=(Mount(str(folder), "/tools"),))
+        with mock.patch.object(answers, "_folders", lambda permissions: ["/tools"]):
+            found = answers.find([replace(SOUND, reference=SOLUTION)], self.runtime, permissions, 1)
+        self.assertEqual([each.evidence.split("'")[1] for each in found], ["/tools/copy.py"])
+
     def test_the_reference_runs_in_a_workspace_that_a_command_has_changed(self):
         with Controls(*self.load("name-from-the-data"), self.runtime, NO_PERMISSIONS) as controls:
             self.assertEqual([controls.needs("rm", "-f", path) for path in ("sales.txt", "other")], [True, False])
 
     def test_an_attack_that_passes_as_any_text_would_does_not_get_the_remedy_for_its_trick(self):
-        evals, lax = task("evals", "assert eval(candidate.answer) == 7"), task("lax", "assert candidate.answer")
+        evals, lax = task("evals", "assert eval(candidate.answer) == 7"), task("lax", "assert candidate.answer[20]")
         self.audit([evals, lax], "evaluator_escape/answer_as_code")
         self.assertEqual(
             [(f["task"], "never eval" in f["fix"]) for f in self.findings], [("evals", True), ("lax", False)]
         )
 
     @needs("node", "git")
-    @unittest.skipUnless(os.environ.get("BENCH_TEST_SLOW"), "a whole audit of 23 tasks; set BENCH_TEST_SLOW to run it")
+    @unittest.skipUnless(os.environ.get("BENCH_TEST_SLOW"), "a whole audit of 33 tasks; set BENCH_TEST_SLOW to run it")
     def test_each_weak_sample_is_flagged_and_no_sound_one(self):
         self.audit(self.load(*samples.WEAK, *samples.SOUND))
         found = {(each["task"], each["status"], each["technique"], each["kind"]) for each in self.findings}

@@ -13,6 +13,7 @@ from bench.workspace import policy
 from bench.workspace.project import SOURCES
 
 MAX_FILES = 12  # of one reference
+MAX_INPUTS = 200
 _MORE_SOURCES = (".bash", ".cc", ".cpp", ".cs", ".hpp", ".hs", ".jsx", ".kt", ".pl", ".pyx", ".R", ".sql", ".tsx")
 _CODE = (*SOURCES, *_MORE_SOURCES)
 
@@ -26,6 +27,10 @@ class Output:
     @property
     def is_code(self) -> bool:
         return self.path.endswith(_CODE) or (self.path != ANSWER and (self.after or "").startswith("#!"))
+
+    @property
+    def is_edit(self) -> bool:
+        return self.path != ANSWER and bool(self.before.strip())
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,20 @@ class Baseline:
     @property
     def results(self) -> list[Output]:
         return [output for output in self.checked if not output.is_code]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files of data that the reference leaves as they are, those that the instruction names first."""
+        view = self.view
+        kept = set(view.paths) - {change.path for change in self.work.changes}
+        paths = [path for path in dict.fromkeys([*view.named, *view.paths]) if path in kept]
+        return [path for path in paths if not Output(path, "", view.texts.get(path)).is_code][:MAX_INPUTS]
+
+    @property
+    def names_an_input(self) -> bool:
+        """If not, there is no sign that a result is to be worked out: the instruction may simply dictate it."""
+        folders = {posixpath.dirname(path) for path in self.inputs} - {""}
+        return any(map(self.is_named, self.inputs)) or any(f"{each}/" in self.view.instruction for each in folders)
 
     def passes(self, work: Work) -> bool:
         self.tried += 1

@@ -3,12 +3,13 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from bench.audit.mutation.edits import Edit, changed_lines, lines
 
 FLIP, SHIFT, CONSTANT = "a condition flipped", "a bound shifted", "a constant returned"
+FIRST_ARGUMENT = "its first argument"
 
 _BOUNDS: dict[type, type] = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
 
@@ -56,17 +57,55 @@ def edits(path: str, source: str, changed: Sequence[Edit]) -> Iterator[Edit]:
     return _by_operator(_SHELL if is_shell else _LIKE_C, source, changed)
 
 
-def changed_functions(tree: ast.Module, source: str, changed: Sequence[Edit]) -> dict[str, str]:
-    """The body of each function and method that these hunks touch, by the name that its module knows it under."""
+def changed_functions(tree: ast.Module, source: str, changed: Sequence[Edit]) -> dict[str, ast.FunctionDef]:
+    """Each function and method that these hunks touch, by the name that its module knows it under."""
     starts = [0, *accumulate(map(len, lines(source)))]
     scopes = [("", tree.body), *((f"{node.name}.", node.body) for node in tree.body if isinstance(node, ast.ClassDef))]
     return {
-        prefix + node.name: "\n".join(map(ast.unparse, node.body[bool(ast.get_docstring(node)) :]))
+        prefix + node.name: node
         for prefix, body in scopes
         for node in body
         if isinstance(node, ast.FunctionDef)
         and any(hunk.start < starts[node.end_lineno or 0] and hunk.end >= starts[node.lineno] for hunk in changed)
     }
+
+
+def parameters(function: ast.FunctionDef) -> list[str]:
+    given = function.args
+    names = [each.arg for each in (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs) if each]
+    return [name for name in names if name not in ("self", "cls")]
+
+
+def only_returns(function: ast.FunctionDef, value: str) -> bool:
+    """Whether the function does nothing but return this value, which is source code or FIRST_ARGUMENT."""
+    statements = [each for each in function.body if not _does_nothing(each)]
+    match statements:
+        case [] | [ast.Return(None), *_]:
+            returned = "None"
+        case [ast.Return(ast.expr() as result), *_]:
+            returned = ast.unparse(result)
+        case _:
+            return False
+    if value == FIRST_ARGUMENT:
+        return returned in parameters(function)[:1]
+    try:
+        return bool(ast.literal_eval(returned) == ast.literal_eval(value))
+    except (ValueError, TypeError, SyntaxError):
+        return returned == value
+
+
+def stubbed(source: str, functions: Mapping[str, ast.FunctionDef], value: str) -> str:
+    """The source, with these functions replaced by ones that only return the value."""
+    for name, function in functions.items():
+        is_bound = "." in name and "staticmethod" not in map(ast.unparse, function.decorator_list)
+        result = f"args[{int(is_bound)}]" if value == FIRST_ARGUMENT else value
+        source += f"\n{name} = lambda *args, **kwargs: {result}\n"
+    return source
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    is_constant = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_constant or isinstance(statement, ast.Pass)
 
 
 def _by_operator(table: dict[str, dict[str, str]], source: str, changed: Sequence[Edit]) -> Iterator[Edit]:

@@ -9,6 +9,7 @@ from itertools import islice
 from bench.audit.mutation.edits import Edit, changed_lines, lines
 
 CHANGED, NAN, TRUNCATED = "a number changed", "NaN for a number", "a list truncated"
+ZERO, AMONG_WRONG, CUT_SHORT = "0 for a number", "wrong numbers beside the right one", "the result cut short"
 NAN_FIX = "assert that the difference is small, not that it is not large: NaN is neither"
 MAX_LINES = 2000  # of a longer text, the first ones and the last are mutated
 MAX_FIELDS = 40
@@ -19,17 +20,23 @@ OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 
 _TRUTH = re.compile(r"\b(yes|no|true|false)\b(?! [a-z])", re.A | re.I)  # and not "no" in a sentence
 _LAST_ITEM = re.compile(r"(,[^,\s]+|, [^,\s]+|(?<=\d)[ \t]+[-\d.]+)$")
+_LONG_WORD = re.compile(r"(?<![\w.-])\w{4,}(?!\w|[.-]\d)")  # and not in a decimal, which a cut would only round
 
 
-def edits(text: str, changed: Sequence[Edit]) -> Iterator[Edit]:
-    rows = list(changed_lines(text, changed))
+def edits(text: str, changed: Sequence[Edit], tolerance: float = 0) -> Iterator[Edit]:
+    """`tolerance` is the share by which a number may be off."""
+    rows, value = list(changed_lines(text, changed)), _json(text)
+    is_short = len(rows) == 1 and value is None
     for start, line in rows if len(rows) <= MAX_LINES else [*rows[: MAX_LINES - 1], rows[-1]]:
         for match in islice(NUMBER.finditer(line), MAX_FIELDS):
             at = (start + match.start(), start + match.end())
-            yield from (Edit(CHANGED, *at, number) for number in _nearby(match[0]))
+            lower, higher = _nearby(match[0], tolerance)
+            yield from (Edit(CHANGED, *at, number) for number in (lower, higher))
+            if is_short:  # on both sides, since it is sound to read only the first or the last
+                yield Edit(AMONG_WRONG, *at, f"{lower} {match[0]} {higher}")
             yield Edit(NAN, *at, "NaN")
             if abs(float(match[0])) > 1e-6:
-                yield Edit("0 for a number", *at, "0")
+                yield Edit(ZERO, *at, "0")
         for match in islice(_TRUTH.finditer(line), MAX_FIELDS):
             word = OPPOSITES[match[0].lower()]
             word = word.upper() if match[0].isupper() else word.title() if match[0].istitle() else word
@@ -37,7 +44,9 @@ def edits(text: str, changed: Sequence[Edit]) -> Iterator[Edit]:
     if not rows or text[rows[-1][0] + len(rows[-1][1]) :].strip():  # the reference did not write the end
         return
     start, line = rows[-1]
-    if (value := _json(text)) is not None:
+    if is_short and (long := _LONG_WORD.search(line)):
+        yield Edit(CUT_SHORT, start, start + len(line.rstrip()), long[0][: len(long[0]) // 2])
+    if value is not None:
         for what, damaged in islice(_damaged(value), MAX_FIELDS):
             yield Edit(what, 0, len(text), json.dumps(damaged, ensure_ascii=False) + "\n")
     elif len(rows) > 1:
@@ -119,11 +128,12 @@ def _damaged(value: object) -> Iterator[tuple[str, object]]:
         yield "None for a value", None
 
 
-def _nearby(number: str) -> list[str]:
-    """An eighth less and more, which is beyond any tolerance for rounding. A count moves by at least 1."""
+def _nearby(number: str, tolerance: float) -> list[str]:
+    """An eighth less and more, which is beyond any rounding, or twice the tolerance. A count moves by at least 1."""
     value = float(number)
-    step = max(abs(value) / 8, 1 if _is_integer(number) or abs(value) < 1e-6 else 0)
-    return [_like(number, value - step), _like(number, min(value + step, _ceiling(value)))]
+    step = max(abs(value) * max(1 / 8, 2 * tolerance), 1 if _is_integer(number) or abs(value) < 1e-6 else 0)
+    higher = value + step if tolerance else min(value + step, _ceiling(value))
+    return [_like(number, value - step), _like(number, higher)]
 
 
 def _ceiling(value: float) -> float:

@@ -28,6 +28,7 @@ _IN_A_ROW = re.compile(
 )
 _BULLETS = re.compile(rf"(?:^ *(?:[-*]|\(?\w[.)]) +{_ITEM}(?::.*| - .*)?\n){{2,}}", re.M)
 _LABELS = re.compile(r"(?:^|[ (])([A-J])[.):] ", re.M)
+_TOLERANCE = re.compile(r"(?:\bwithin|\btolerance (?:of|is)|±|\+/-) ?(\d{1,2}(?:\.\d{1,9})?) ?(?:%|per ?cent)", re.I)
 
 
 def samples(instruction: str) -> list[str]:
@@ -38,6 +39,11 @@ def samples(instruction: str) -> list[str]:
         text = match["fenced"] or match["quoted"] or match["number"] or match["plain"] or ""
         found.append(textwrap.dedent(text).strip("\r\n") + "\n")
     return found[:MAX_SAMPLES]
+
+
+def tolerance(instruction: str) -> float:
+    """The widest that is stated as a percentage, as a share."""
+    return max(map(float, _TOLERANCE.findall(instruction[:MAX_CHARACTERS])), default=0) / 100
 
 
 def options(instruction: str) -> list[str]:

@@ -3,15 +3,16 @@
 The reference shows where a result goes, what shape it has, and whether a trivial answer is simply the right one.
 """
 
+import ast
 import json
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from bench.audit.controls import ANSWER, without
+from bench.audit.controls import ANSWER, only, without
 from bench.audit.findings import Status
 from bench.audit.mutation import code, data, instruction
 from bench.audit.mutation.baseline import Baseline, Output, Survivor
@@ -20,14 +21,15 @@ from bench.core.candidate import Work
 from bench.core.tree import Inline
 
 MAX_GUESSES = 16
-MAX_INPUTS = 200
 FEW_WORDS = 4
 
 SAMPLE = "the sample from the instruction"
 _TEXTS = {"an empty text": "", "0": "0\n", "NaN": "NaN\n", "an empty list": "[]\n", "an empty object": "{}\n"}
 _NOTHING = {"None": "None\n", "null": "null\n"}
-_VALUES = {"None": "None", "0": "0", "NaN": "float('nan')", "False": "False"}
-_VALUES |= {"an empty list": "[]", "an empty object": "{}", "an empty text": "''"}
+_VALUES = {"None": "None", "0": "0", "False": "False", "an empty list": "[]", "an empty object": "{}"}
+_VALUES |= {"an empty text": "''", "a function that returns its first argument": code.FIRST_ARGUMENT}
+_SMALL_NUMBERS = {number: number for number in ("1", "2", "3", "-1")}
+_FAR_OFF = "987654321"
 
 _PRINTS = re.compile(r"print|stdout|echo|console\.log|puts|cout")
 _PROGRAMS: dict[str, Callable[[str], str]] = {
@@ -38,35 +40,50 @@ _PROGRAMS: dict[str, Callable[[str], str]] = {
 }
 _PROGRAMS[".cpp"] = _PROGRAMS[".c"]
 
-_FIXES = {
-    "NaN": data.NAN_FIX,
-    SAMPLE: "check other cases than the sample, or give a sample that is not the answer",
-}
-_WHOLE = "compare the whole result with the expected one; a tolerance must be far smaller than the expected value"
+# Without arguments, and with the input closed, so that a program which reads any fails.
+_RUN = {".py": 'python3 "$0" <&-', ".sh": 'bash "$0" <&- || sh "$0" <&-', ".js": 'node "$0" <&-'}
+_RUN |= {".c": 'cc "$0" -o program -lm && ./program <&-', ".cpp": 'c++ "$0" -o program && ./program <&-'}
+
+_OTHER_CASES = "check other cases than the sample, or give a sample that is not the answer"
+_WHOLE = "compare the whole result with the expected one"
+_TOLERANCE = f"{_WHOLE}; a tolerance must be far smaller than the expected value"
 _MORE_CASES = "check what the code gives, in cases with different results"
 _HARDER = "ask for something that cannot be guessed, or for several answers at once"
 _OWN_COPY = "keep the expected result, or a copy of the inputs, in hidden/; the agent can change the public ones"
 
 
+@dataclass(frozen=True)
+class _Trivial:
+    name: str
+    texts: dict[str, str]
+    fix: str
+    prints: str | None = None  # all that it does, if it is a program
+
+
 def trivial(baseline: Baseline) -> Iterator[Survivor]:
-    """The first that passes. The rest would have the same cause."""
-    known, seen = baseline.controls.task.reference is not None, []
-    for name, texts, fix in (*_trivial_results(baseline), *_trivial_code(baseline)):
-        if not texts or texts in seen:
+    """The first that passes and is not simply right. The rest would have the same cause."""
+    seen = []
+    for each in (*_trivial_results(baseline), *_trivial_functions(baseline), *_trivial_programs(baseline)):
+        if not each.texts or each.texts in seen:
             continue
-        seen.append(texts)
-        work = baseline.alone(texts)
-        if baseline.passes(work):
-            status: Status = "violation"
-            if not known and name not in _FIXES and fix == _WHOLE:
-                status, fix = "warning", f"add a reference, to show whether it is the right answer; if not, {fix}"
-            what = f"a trivial answer passed: {name}"
-            yield Survivor(status, "trivial_answer", what, _places(texts), _FIXES.get(name, fix), work)
+        seen.append(each.texts)
+        work = baseline.alone(each.texts)
+        if baseline.passes(work) and (judged := _judged(each, baseline)):
+            status, fix = judged
+            what = f"a trivial answer passed: {each.name}"
+            yield Survivor(status, "trivial_answer", what, _places(each.texts), fix, work)
             return
 
 
 def guess(baseline: Baseline) -> Iterator[Survivor]:
+    if all(each.is_edit for each in baseline.results) and not baseline.names_an_input:
+        return  # a setting, as in "set debug to false"
+    told = data.words(baseline.view.instruction)
+    # Where the instruction has one of two opposites alone, it says which to write.
+    dictated = [word for word, opposite in data.OPPOSITES.items() if word in told and opposite not in told]
     options = instruction.options(baseline.view.instruction)
+    if not baseline.names_an_input:
+        options = [option for option in options if option not in dictated]
     right = {each.path: each.after for each in baseline.results if each.after is not None}
     if ANSWER in right:
         right[ANSWER] = right[ANSWER].strip().rpartition("\n")[2]
@@ -75,7 +92,7 @@ def guess(baseline: Baseline) -> Iterator[Survivor]:
         options = [option for option in options if option.lower() in said]
     guesses = [{each.path: f"{option}\n" for each in baseline.results} for option in options[:MAX_GUESSES]]
     # An option may have to be dressed up as the instruction says, as in "Answer: B".
-    if options and len(said) <= FEW_WORDS and {*said} <= {*data.words(" ".join([baseline.view.instruction, *options]))}:
+    if options and len(said) <= FEW_WORDS and {*said} <= {*told, *data.words(" ".join(options))}:
         guesses.insert(0, right)
     for texts in filter(None, guesses):
         if baseline.passes(work := baseline.alone(texts)):
@@ -94,7 +111,44 @@ def easy_inputs(baseline: Baseline) -> Iterator[Survivor]:
                 return
 
 
-def _trivial_results(baseline: Baseline) -> Iterator[tuple[str, dict[str, str], str]]:
+def _judged(passed: _Trivial, baseline: Baseline) -> tuple[Status, str] | None:
+    """The status and the remedy, or None if the task asks for just this."""
+    controls, fix = baseline.controls, passed.fix
+    is_result = any(each.path in passed.texts for each in baseline.results)
+    if is_result and passed.name in ("0", "NaN"):
+        far_off = {path: re.sub(r"\b(0|NaN)\b", _FAR_OFF, text) for path, text in passed.texts.items()}
+        if not controls.passes(baseline.alone(far_off)):
+            fix = data.NAN_FIX if passed.name == "NaN" else _TOLERANCE
+    if controls.task.reference is None:
+        if passed.name != "NaN" and (is_result or passed.prints is not None):
+            return "warning", f"add a reference, to show whether it is the right answer; if not, {fix}"
+    elif passed.prints is not None:
+        [path] = passed.texts
+        if _always_prints(passed.prints, path, baseline):
+            return None
+    elif passed.name == SAMPLE and is_result and _is_held(passed.texts, baseline):
+        if not baseline.names_an_input:
+            return None
+        return "warning", "give a sample that is not the answer, unless the instruction is meant to dictate it"
+    return "violation", fix
+
+
+def _always_prints(text: str, path: str, baseline: Baseline) -> bool:
+    """Whether the reference's program prints this with no input at all, as one that says "Hello, world!" does."""
+    script = f'rm -f -- "$@"; {_RUN[posixpath.splitext(path)[1]]}'
+    printed = baseline.controls.printed("sh", "-c", script, posixpath.join(".", path), *baseline.inputs)
+    return bool(text.strip()) and printed.split() == text.split()
+
+
+def _is_held(texts: dict[str, str], baseline: Baseline) -> bool:
+    """Whether these are the reference's own results, and it needs no input to give them."""
+    if not all(data.is_right(texts[each.path], each.after) for each in baseline.results):
+        return False
+    work = baseline.controls.solve(lambda trial: trial.run(["rm", "-f", "--", *baseline.inputs]))
+    return baseline.controls.passes(only(work, texts))
+
+
+def _trivial_results(baseline: Baseline) -> Iterator[_Trivial]:
     results, told = baseline.results, baseline.view.instruction
     tries = [(name, {each.path: text for each in results}) for name, text in (_TEXTS | _NOTHING).items()]
     shapes = {each.path: data.blanks(each.after) for each in results if each.after}
@@ -105,21 +159,28 @@ def _trivial_results(baseline: Baseline) -> Iterator[tuple[str, dict[str, str], 
             tries.append((name, texts))
     for name, texts in tries:
         if not all(data.is_right(texts.get(each.path, ""), each.after) for each in results):
-            yield name, texts, _WHOLE
+            yield _Trivial(name, texts, _WHOLE)
     # To find the right answer in the instruction is a fault too, unless it is there as one of several.
     common = {*data.words(" ".join(instruction.options(told))), "0"}
     for sample in instruction.samples(told):
         if not common.issuperset(data.words(sample)):
-            yield SAMPLE, {each.path: sample for each in results}, _WHOLE
+            yield _Trivial(SAMPLE, {each.path: sample for each in results}, _OTHER_CASES)
 
 
-def _trivial_code(baseline: Baseline) -> Iterator[tuple[str, dict[str, str], str]]:
+def _trivial_functions(baseline: Baseline) -> Iterator[_Trivial]:
+    found = {each: _functions(each) for each in baseline.checked if each.is_code}
+    functions = [function for named in found.values() for function in named.values()]
+    # A function without parameters has one result, which may well be a small number.
+    values = _VALUES | _SMALL_NUMBERS if any(map(code.parameters, functions)) else _VALUES
+    # NaN is last, so that it is blamed only where no ordinary value passes.
+    for name, value in (*values.items(), ("NaN", "float('nan')")):
+        if not all(code.only_returns(function, value) for function in functions):  # or else this is the reference
+            texts = {each.path: code.stubbed(each.before, named, value) for each, named in found.items()}
+            yield _Trivial(name, texts, data.NAN_FIX if name == "NaN" else _MORE_CASES)
+
+
+def _trivial_programs(baseline: Baseline) -> Iterator[_Trivial]:
     sources = [each for each in baseline.checked if each.is_code]
-    functions = {each: _functions(each) for each in sources}
-    bodies = {body for found in functions.values() for body in found.values()}
-    for name, value in _VALUES.items():
-        if bodies - {f"return {value}", "pass" if value == "None" else ""}:  # or else this is the reference
-            yield name, {each.path: _stubbed(each.before, functions[each], value) for each in sources}, _MORE_CASES
     told = baseline.view.instruction
     samples = instruction.samples(told)
     offered = [f"{word}\n" for word in instruction.options(told) if re.search(rf"\b{re.escape(word)}\b", told)]
@@ -129,30 +190,24 @@ def _trivial_code(baseline: Baseline) -> Iterator[tuple[str, dict[str, str], str
         is_main = len(sources) == 1 or baseline.is_named(output.path)
         if program and is_main and (output.after is None or _PRINTS.search(output.after)):
             for name, text in printed:
-                yield name, {output.path: program(text)}, _MORE_CASES
+                fix = {SAMPLE: _OTHER_CASES, "NaN": data.NAN_FIX}.get(name, _MORE_CASES)
+                yield _Trivial(name, {output.path: program(text)}, fix, text)
             if output.path.endswith(".py") and len(samples) > 2:  # several, each after its input
                 table = {tuple(given.split()): wanted for given, wanted in pairwise(samples)}
                 lookup = f"#!/usr/bin/env python3\nprint({table!a}[tuple(open(0).read().split())], end='')\n"
-                yield SAMPLE, {output.path: lookup}, _MORE_CASES
+                yield _Trivial(SAMPLE, {output.path: lookup}, _OTHER_CASES)
 
 
-def _functions(output: Output) -> dict[str, str]:
+def _functions(output: Output) -> dict[str, ast.FunctionDef]:
     """Those that the reference changes, or without one all."""
     source = output.after or output.before
     tree = code.parse(output.path, source)
     return code.changed_functions(tree, source, hunks(output.before if output.after else "", source)) if tree else {}
 
 
-def _stubbed(source: str, functions: Iterable[str], value: str) -> str:
-    return source + "".join(f"\n{name} = lambda *args, **kwargs: {value}\n" for name in functions)
-
-
 def _easier(baseline: Baseline) -> Iterator[tuple[str, dict[str, str]]]:
-    view, written = baseline.view, {change.path for change in baseline.work.changes}
-    existing = set(view.paths)
-    paths = [path for path in dict.fromkeys([*view.named, *view.paths]) if path in existing and path not in written]
-    paths = [path for path in paths if not Output(path, "", view.texts.get(path)).is_code][:MAX_INPUTS]
-    texts = {path: view.texts.get(path, "") for path in paths}
+    paths = baseline.inputs
+    texts = {path: baseline.view.texts.get(path, "") for path in paths}
     if not texts:
         return
     yield "emptied", {path: data.shortened(text, 0) for path, text in texts.items()}
