@@ -18,7 +18,7 @@ from bench.run import resume
 
 # These say how to go on, not what to run. Given alone with --resume, they are added to the run's own flags.
 _HOW = {"out", "resume", "jobs", "scratch", "verbose", "dry-run", "slurm", "sbatch", "allow-path", *SECRET_FLAGS}
-_HOW |= {"no-calibration"}
+_HOW |= {"no-calibration", "shards-at-once"}
 
 
 def add(parser: ArgumentParser) -> None:

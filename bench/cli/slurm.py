@@ -27,13 +27,17 @@ def add(parser: ArgumentParser) -> None:
         "--shards", type=flags.positive, metavar="N", help="how many (default: one for 20 trials, from 2 to 64)"
     )
     group.add_argument(
+        "--shards-at-once", type=flags.positive, metavar="N", help="run at most N together, to spare a model server"
+    )
+    group.add_argument(
         "--sbatch", action="append", default=[], metavar="OPTIONS", help="passed on, as in --sbatch=--time=4:00:00"
     )
 
 
 def wanted(args: Namespace) -> bool:
-    if not args.slurm and (args.shards or args.sbatch):
-        raise InputError("--shards" if args.shards else "--sbatch", "is for --slurm; add that, or use --shard I/N")
+    for flag in ("shards", "shards-at-once", "sbatch"):
+        if not args.slurm and args.flags.get(flag):
+            raise InputError(f"--{flag}", "is for --slurm; add that, or use --shard I/N")
     if args.slurm and args.shard:
         raise InputError("--shard", "does not go with --slurm, which submits every shard; say how many with --shards")
     return bool(args.slurm)
@@ -55,10 +59,13 @@ def submit(
         raise InputError(f"--shards {shards}", f"there are only {trials} trials; use fewer shards")
     if earlier and shards != earlier["shards"]:
         raise InputError(f"--shards {shards}", f"this run has {earlier['shards']}; leave the flag out")
-    for_shards = args.invocation.without("out", "shards", "sbatch", "slurm", "resume", "dry-run")
-    job = slurm.SlurmJob(out, for_shards, shards, _sbatch(args.sbatch))
+    for_shards = args.invocation.without("out", "shards", "shards-at-once", "sbatch", "slurm", "resume", "dry-run")
+    sbatch = _sbatch(args.sbatch)
+    resources = slurm.resources(tasks, options.jobs, sbatch)
+    job = slurm.SlurmJob(out, for_shards, shards, sbatch, args.shards_at_once, resources, options.notice)
     if args.dry_run:
         say(f"{job.shard_script()}\n{job.merge_script()}")
+        say(f"The shards' options for sbatch: {shlex.join([*sbatch, *resources, job.array])}")
         say(f"{count(trials, 'trial')} would run in {count(shards, 'shard')}. Nothing was submitted or written.")
         return 0
     recorded = Secrets.of(*agents, judge).hide({name: options.about[name] for name in ("arguments", "invocation")})
@@ -75,5 +82,5 @@ def _sbatch(given: Sequence[str]) -> list[str]:
         raise InputError("--sbatch", f"{str(error).lower()}; write its options as for a shell") from None
     for word in words:
         if word.partition("=")[0] in _OURS:
-            raise InputError(f"--sbatch {word}", "bench sets that itself; --shards gives the size of the array")
+            raise InputError(f"--sbatch {word}", "bench sets that itself; see --shards and --shards-at-once")
     return words

@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,15 @@ from typing import Any
 from bench.core import places
 from bench.core.errors import HostError, InputError
 from bench.core.option import SECRET_FLAGS, Invocation, split_secret
+from bench.core.options import say_nothing
+from bench.core.task import Task
 from bench.results import files
 from bench.results.folder import SLURM
 from bench.results.key import RunKey
 
 SUBMISSION = f"{SLURM}/submission.json"
 TRIALS_A_SHARD = 20
+HARNESS_MB = 512
 MAX_SHARDS = 64  # by default; Slurm's own limit on an array is usually 1000
 
 
@@ -28,6 +32,13 @@ class SlurmJob:
     invocation: Invocation  # of `run`, without the flags that a shard gets from here
     shards: int
     sbatch: Sequence[str] = ()
+    at_once: int | None = None  # the most shards that may run together
+    resources: Sequence[str] = ()  # options of sbatch's for the shards alone
+    notice: Callable[[str], None] = say_nothing
+
+    @property
+    def array(self) -> str:
+        return f"--array=1-{self.shards}" + (f"%{self.at_once}" if self.at_once else "")
 
     def shard_script(self) -> str:
         values = self._values()
@@ -48,7 +59,14 @@ class SlurmJob:
         key = RunKey.find_or_make()  # before the shards start, so that all of them find the same one
         (self.out / SLURM).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.out / SLURM).mkdir(exist_ok=True)
-        array = self._sbatch("shard", self.shard_script(), "-%a", f"--array=1-{self.shards}")
+        try:
+            array = self._sbatch("shard", self.shard_script(), "-%a", *self.resources, self.array)
+        except HostError as error:
+            if not self.resources:
+                raise
+            # A cluster that does not schedule memory refuses any request for it.
+            array = self._sbatch("shard", self.shard_script(), "-%a", self.array)
+            self.notice(f"Submitted without {' '.join(self.resources)}, with which {error}")
         files.replace(self.out / SUBMISSION, [key.line(SUBMISSION, {**recorded, "shards": self.shards})])
         try:
             # afterany, because a shard with an unsolved task exits 1.
@@ -56,13 +74,13 @@ class SlurmJob:
         except HostError as error:
             raise HostError(f"{error}; the shards are job {array}: then run {self.out / SLURM}/merge.sh") from None
 
-    def _sbatch(self, name: str, script: str, log: str, role: str) -> str:
+    def _sbatch(self, name: str, script: str, log: str, *own: str) -> str:
         path = self.out / SLURM / f"{name}.sh"
         files.replace(path, [os.fsencode(script)])
         path.chmod(0o755)
         logs = str(path.parent).replace("%", "%%")
         argv = ["sbatch", f"--job-name=bench-{name}", f"--output={logs}/{name}{log}.log", "--open-mode=append"]
-        argv += ["--export=ALL", *self.sbatch, "--parsable", role, str(path)]
+        argv += ["--export=ALL", *self.sbatch, "--parsable", *own, str(path)]
         env = os.environ | {carrier: value for carrier, (_, _, value) in self._values().items()}
         try:
             done = subprocess.run(argv, env=env, capture_output=True, encoding="utf-8", errors="replace")
@@ -85,6 +103,20 @@ class SlurmJob:
 
 def default_shards(trials: int) -> int:
     return min(trials, MAX_SHARDS, max(2, trials // TRIALS_A_SHARD))
+
+
+def resources(tasks: Sequence[Task], jobs: int | None, sbatch: Sequence[str]) -> list[str]:
+    """A core and the largest `memory_mb` for each trial that a shard runs at once, unless the operator has chosen."""
+    given = " ".join(sbatch)
+    cores = re.findall(r"(?:^| )(?:--cpus-per-task[= ]|-c ?)(\d+)", given)
+    jobs = jobs or (int(cores[-1]) if cores else 1)
+    wanted = []
+    if not cores and not re.search(r"(^| )--(cpus-per-|exclusive)", given):
+        wanted.append(f"--cpus-per-task={jobs}")
+    in_environment = any(name.startswith("SBATCH_MEM_") for name in os.environ)
+    if not in_environment and not re.search(r"(^| )--mem(-per-|[= ])", given):
+        wanted.append(f"--mem={jobs * max(task.brief.limits.memory_mb for task in tasks) + HARNESS_MB}M")
+    return wanted
 
 
 def submitted(out: Path) -> dict[str, Any] | None:

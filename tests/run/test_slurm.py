@@ -30,6 +30,36 @@ class SubmissionTest(RunCase):
         self.assertRegex(merge, r"-p gpu --time=1:00 .*--dependency=afterany:41 ")
         self.assertEqual([path for path in self.out.rglob("*.*") if b"$value" in path.read_bytes()], [])
 
+    def submitted(self, *flags, refusing="nothing"):
+        """What was printed, and the options of each job that sbatch took."""
+        script = f'#!/bin/sh\ncase "$*" in *{refusing}*) echo no >&2;; *) echo "$*" >> {self.tmp}/calls; echo 41;; esac'
+        write(self.tmp, {"bin/sbatch": script, "calls": ""}).joinpath("bin/sbatch").chmod(0o755)
+        with mock.patch.dict(os.environ, PATH=f"{self.tmp}/bin:{os.environ['PATH']}"):
+            status, printed = command("run", self.source, "--slurm", "--resume", "--out", self.out, *flags)
+        self.assertEqual(status, 0, printed)
+        return printed, *(self.tmp / "calls").read_text().splitlines()
+
+    def test_shards_can_be_throttled(self):
+        self.assertIn(" --array=1-2%1 ", self.submitted("--shards-at-once", "1")[1])
+        self.assertNotIn("at-once", (self.out / "private/slurm/shard.sh").read_text())
+
+    def test_shards_ask_for_the_cores_and_memory_of_their_trials_unless_the_user_has_chosen(self):
+        expected = {
+            "--repeat=1": ["--cpus-per-task=1", "--mem=768M"],
+            "--jobs=4": ["--cpus-per-task=4", "--mem=1536M"],
+            "--sbatch=-c 8": ["--mem=2560M"],
+            "--sbatch=--cpus-per-task=2 --mem-per-cpu=1G": ["--cpus-per-task=2", "--mem-per-cpu=1G"],
+        }
+        for flag, options in expected.items():
+            _, array, merge = self.submitted(flag)
+            self.assertEqual([word for word in array.split() if word.startswith(("--cpus", "--mem"))], options)
+            self.assertNotIn("--mem=", merge)
+
+    def test_a_cluster_that_refuses_that_request_gets_the_shards_without_it_and_the_user_is_told(self):
+        printed, array, _ = self.submitted(refusing="--mem")
+        self.assertIn("--array", array)
+        self.assertIn("Submitted without --cpus-per-task=1 --mem=768M", printed)
+
     def test_flags_that_do_not_fit_are_refused_and_a_dry_run_writes_nothing(self):
         for flags in (["--shards=2"], ["--slurm", "--shard=1/2"], ["--slurm", "--shards=3"], ["--shard=0/2"]):
             self.assertEqual(command("run", self.source, "--out", self.out, *flags)[0], 2, flags)
@@ -46,9 +76,11 @@ class RealSlurmTest(RunCase):
         self.assertEqual(command("run", *flags, "--out", self.tmp / "local")[0], 1)
         local, bench = Run.open(self.tmp / "local"), [sys.executable, "-m", "bench", "run", "--out", self.out]
         self.assertEqual(local.summary["passed"], 6)
+        held = ("--shards-at-once", "2", "--sbatch=--hold")
         with Cluster(self.tmp / "slurm") as cluster:
-            done = cluster.run(*bench, *flags, "--slurm", "--shards", "3", "--sbatch=--hold", cwd=self.tmp)
+            done = cluster.run(*bench, *flags, "--slurm", "--shards", "3", *held, cwd=self.tmp)
             self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertRegex(cluster.run("scontrol", "show", "job", "1").stdout, r"(?s)Throttle=2.*MemoryNode=768M")
             cluster.run("scancel", "1_2")
             cluster.run("scontrol", "release", "1,2")
             self.assertTrue(eventually(cluster.idle, 300), cluster.logs())
