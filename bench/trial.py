@@ -41,6 +41,13 @@ if TYPE_CHECKING:
     from bench.network.relay import Relay
 
 BASH = 'exec "$(command -v bash || echo sh)" "$0"'
+# Most .bashrc files return at once unless the shell is interactive. So an interactive one reads it, and hands on its
+# variables and functions, without its greetings, its aliases or whatever else it does.
+_BASH_WITH_RC = f"""if [ -f ~/.bashrc ] && command -v bash >/dev/null; then
+    bash -ic 'unset HISTFILE; cd "$1"; (export -p; shopt -p extglob; declare -f) >|"$0"' "$0.rc" "$PWD" >/dev/null 2>&1
+    exec bash -c '. "$0.rc" 2>/dev/null; . "$0"' "$0"
+fi
+{BASH}"""
 MAX_RELAY_WAIT = 1800  # seconds; a program that can make its provider fail must not live for ever by that
 _VAGUE = ("check_failed", "tests_failed", "tests_missing", "low_reward", "no_reward", "apply_failed", "capture_refused")
 
@@ -149,7 +156,7 @@ class Trial(Closing):
         """Run a model's command in a new shell, with its errors among its output. The memory limit ends only it."""
         self.sandbox.survive_memory_limit()
         script = self.sandbox.put("command.sh", command.encode(errors="replace"))  # an argument has a size limit
-        return self.run(["sh", "-c", BASH, script], timeout=timeout, merge=True)
+        return self.run(["sh", "-c", _BASH_WITH_RC, script], timeout=timeout, merge=True)
 
     def submit(self, ending: Ending) -> None:
         """End the step, and capture what it changed. The last sandbox lives on if the task grades its servers."""

@@ -12,7 +12,7 @@ from bench.sandbox import owner
 from bench.sandbox.launcher import leftovers
 from tests.images.making import OwnStore, system
 from tests.run.fixtures import HIDDEN, SOLVE, RunCase
-from tests.support import eventually, needs_loopback, needs_overlay, write
+from tests.support import eventually, needs, needs_loopback, needs_overlay, write
 
 
 class EpisodeCase(RunCase):
@@ -34,6 +34,14 @@ class VerdictTest(EpisodeCase):
                 episode.run(line)
                 ours, theirs = episode.finish(), self.trial(task, line)[1]
             self.assertEqual(replace(ours, detail=""), replace(theirs, detail=""), line)
+
+    @needs("bash")
+    def test_commands_get_what_bashrc_activates_and_none_of_its_noise(self):
+        episode = self.start()
+        bashrc = "case $- in *i*) ;; *) return;; esac; echo Welcome; cd /; export A=1; f() { echo 2; }; alias echo=no"
+        episode.run(f"cat >~/.bashrc <<'END'\n{bashrc}\nEND")
+        result = episode.run('echo $A; f; echo "$PWD"; exit 3')
+        self.assertEqual((result.output, result.returncode), ("1\n2\n/workspace\n", 3))
 
     def test_commands_get_an_agents_variables(self):
         episode, line = self.start(), 'env | cut -d= -f1 | grep BENCH_ | sort; cat "$BENCH_PROMPT_FILE"'
