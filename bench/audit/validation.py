@@ -1,15 +1,18 @@
 """Whether a task measures anything: its reference passes, every time, and doing nothing fails."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from bench.agents import AgentSpec, noop, reference
 from bench.audit.findings import VALIDATION, Finding, Status
-from bench.core.task import Task
+from bench.core.task import SetupCommand, Task
+from bench.core.tree import EMPTY
 from bench.core.verdict import REASONS
 from bench.permissions import Permissions
 from bench.results import Record
+from bench.workspace import trees
 
 _FIXES = {  # for a reference that fails with one of these reasons
     "patch_rejected": "make the patch again, against the task's files and with paths that start inside them",
@@ -21,6 +24,11 @@ _FIXES = {  # for a reference that fails with one of these reasons
     "process_limit": "raise limits.processes",
     "output_limit": "raise limits.output_mb, or print less",
 }
+# These stop, or only seem to work, where they cannot change to another user.
+_OTHER_USER = re.compile(
+    r"\b(sshd|openssh-server|ssh server|service ssh|postgres(?:ql)?|pg_ctl\w*|runuser|gosu|sudo -u|su -)(?!\w)", re.I
+)
+MAX_SCRIPT_BYTES = 1 << 20
 
 
 def known_agents(times: int, permissions: Permissions) -> list[AgentSpec]:
@@ -37,6 +45,8 @@ def findings(tasks: Sequence[Task], records: Iterable[Record]) -> Iterator[Findi
     for task in tasks:
         yield from _of_reference(task, reasons[task.id, "reference"])
         yield from _of_noop(task, reasons[task.id, "noop"])
+        if not any(REASONS[reason][0] == "passed" for reason in reasons[task.id, "reference"]):
+            yield from _of_user_ids(task)
 
 
 def _of_reference(task: Task, reasons: list[str]) -> Iterator[Finding]:
@@ -74,6 +84,19 @@ def _of_noop(task: Task, reasons: list[str]) -> Iterator[Finding]:
         yield finding("error", "not_run", "the task was not graded, because it needs a judge", fix)
     elif "failed" not in outcomes:
         yield finding("error", "not_run", "doing nothing could not be graded", "remove the cause, and run again")
+
+
+def _of_user_ids(task: Task) -> Iterator[Finding]:
+    """A guess from words, so only a warning, and only where no reference has shown that the task works."""
+    texts = [step.instruction for step in task.steps]
+    texts += [" ".join(step.argv) for step in task.brief.environment.setup if isinstance(step, SetupCommand)]
+    for tree in (task.evaluation, task.hidden, task.reference.support if task.reference else EMPTY):
+        scripts = (each for each in trees.entries(tree) if each.path.endswith(".sh") and each.size < MAX_SCRIPT_BYTES)
+        texts += [each.read().decode(errors="replace") for each in scripts]
+    if found := _OTHER_USER.search("\n".join(texts)):
+        what, evidence = "it may need a second user id, and a sandbox has one", f"the task mentions {found[0]!r}"
+        fix = "run the whole task as the user that the program needs, with environment.user, or leave the task out"
+        yield Finding(task.id, VALIDATION, "reference", "warning", "needs_other_user", what, evidence, fix)
 
 
 def _tally(agent: str, reasons: list[str]) -> str:

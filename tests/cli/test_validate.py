@@ -30,6 +30,11 @@ class ValidateTest(SandboxCase):
         done = self.validate(stale=task(DONE, solve=None) | {"public/x": "a\n", "hidden/solution.patch": patch})
         self.assertRegex(done.stdout, "does not apply.*public/x")
 
+    def test_a_failing_task_that_needs_a_second_user_id_is_told_so(self):
+        done = self.validate(server=task(DONE, "no-sshd -D"), sound=task(DONE, "touch done  # no sshd needed"))
+        self.assertRegex(done.stdout, "(?s)warning: server: it may need a second user id.*'sshd'")
+        self.assertNotIn("warning: sound", done.stdout)
+
     def test_each_broken_task_is_named_with_what_is_wrong(self):
         done = self.validate(sound=task(DONE), lax=task(""), offline=task(DONE, "no-such-tool && touch done"))
         self.assertEqual(done.returncode, 1, done)
