@@ -25,7 +25,7 @@ from bench.permissions import NO_PERMISSIONS, Permissions
 from bench.results.folder import JOURNAL
 from bench.results.record import NOT_CALIBRATED
 from bench.results.secrets import Secrets
-from bench.sandbox import Host, Mount
+from bench.sandbox import Host, Mount, toolchains
 from bench.trial import Services, Trial
 from bench.verify.calibration import Calibration
 from bench.verify.graders import Graders
@@ -116,6 +116,8 @@ class Runtime(Closing):
             if not self.host.has_mounts and (each.fixed_paths or each.image != HOST or each.setup):
                 need = "fixed paths" if each.fixed_paths else "an image"
                 raise InputError(task.id, f"needs {need}, which {level} cannot give; {remedy}")
+            if each.image != HOST or each.setup:
+                self.workspaces.require_overlay(task.brief.limits)
             try:
                 self.workspaces.root(each)
             except InputError as error:
@@ -183,15 +185,15 @@ def _refuse_reach(task: Task, closed: Sequence[Path]) -> None:
 
 
 def _start_host(tasks: Sequence[Task], options: RunOptions, trusted: bool) -> Host:
-    hidden = blocked(tasks, options)
+    hidden, tools = blocked(tasks, options), toolchains.find(options.toolchains)
     try:
-        return Host(options.isolation or LEVELS[0], hidden, options.scratch, options.without, WARM_SANDBOXES)
+        return Host(options.isolation or LEVELS[0], hidden, options.scratch, options.without, WARM_SANDBOXES, tools)
     except HostError as error:
         if options.isolation or not trusted or not all(map(_is_bundled, tasks)):
             raise
         for level in LEVELS[1:]:
             with suppress(HostError):
-                host = Host(level, hidden, options.scratch, options.without)
+                host = Host(level, hidden, options.scratch, options.without, toolchains=tools)
                 options.notice(
                     f"Falling back to {level} isolation, since only bench's own code will run. "
                     f"Any other task or agent needs namespaces, or --isolation. The cause: {error}"

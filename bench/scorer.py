@@ -44,7 +44,8 @@ class Scorer(Closing):
         require_judge(judge)
         options = options or RunOptions()
         # A copy may be used from another working folder.
-        self._options = replace(options, block=tuple(path.absolute() for path in options.block))
+        block, toolchains = (tuple(map(Path.absolute, paths)) for paths in (options.block, options.toolchains))
+        self._options = replace(options, block=block, toolchains=toolchains)
         self._tasks, self._judge, self._agent = {task.id: task for task in tasks}, judge, agent or AgentOptions()
         self._closed = False
         self._by_pid: dict[int, _Resources] = {}  # a child keeps its parent's too, so that nothing of them is finalised

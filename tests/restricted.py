@@ -5,6 +5,7 @@ Each feature is taken away inside a namespace or a seccomp filter that belongs t
 
 import errno
 import os
+import struct
 import sys
 import tempfile
 
@@ -25,22 +26,39 @@ def bare():
 
 def cluster():
     """No network namespaces."""
-    _own_namespaces()
+    own_namespaces()
     linux.write("/proc/sys/user/max_net_namespaces", "0")
+
+
+def layered():
+    """The temporary folder is on an overlay, as in Docker, and so cannot hold the changes of another."""
+    _temporary_folder_on_overlays(1)
 
 
 def stacked():
     """No overlay mounts: the temporary folder is on two already, which is all that the kernel stacks."""
+    _temporary_folder_on_overlays(2)
+
+
+def _temporary_folder_on_overlays(depth):
     folder = tempfile.mkdtemp(prefix="bench-test-")
     os.chmod(folder, 0o755)
-    _own_namespaces(then=lambda: remove(folder))
+    own_namespaces(then=lambda: remove(folder))
     linux.mount("test", folder, "tmpfs")
     for name in ("0", "1", "1u", "1w", "2", "2u", "2w"):
         os.mkdir(f"{folder}/{name}")
     for top in (1, 2):
         layers = f"lowerdir={folder}/{top - 1},upperdir={folder}/{top}u,workdir={folder}/{top}w"
         linux.mount("test", f"{folder}/{top}", "overlay", 0, f"userxattr,{layers}")
-    os.environ["TMPDIR"] = f"{folder}/2"
+    os.environ["TMPDIR"] = f"{folder}/{depth}"
+
+
+def old():
+    """No system call from 424 up, as on Linux 4.18: no pidfd, no close_range, and none of the new mount calls."""
+    load_number, at_least, answer = (0x20, 0, 0, 0), (0x35, 0, 1, 424), 0x06
+    program = [load_number, at_least, (answer, 0, 0, 0x50000 | errno.ENOSYS), (answer, 0, 0, 0x7FFF0000)]
+    linux.prctl(linux.NO_NEW_PRIVS, 1)
+    linux.install_filter(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
 
 
 def _filter(*rules):
@@ -48,7 +66,7 @@ def _filter(*rules):
     linux.install_filter(seccomp.assemble(rules))
 
 
-def _own_namespaces(then=lambda: None):
+def own_namespaces(then=lambda: None):
     """Returns in a child that has the same ids as before."""
     wait, go = os.pipe()
     ids = (os.geteuid(), os.getegid())
@@ -67,5 +85,5 @@ def _own_namespaces(then=lambda: None):
 
 
 if __name__ == "__main__":
-    {host.__name__: host for host in (docker, bare, cluster, stacked)}[sys.argv[1]]()
+    {host.__name__: host for host in (docker, bare, cluster, layered, stacked, old)}[sys.argv[1]]()
     os.execvp(sys.argv[2], sys.argv[2:])

@@ -76,13 +76,38 @@ def eventually(condition, seconds=30):
 
 
 def host_or_skip(isolation="namespaces", **options):
-    """CI sets BENCH_REQUIRE_SANDBOX, and then a machine that cannot sandbox is a failure."""
+    """Skips only where the kernel itself refuses the level, and not under BENCH_REQUIRE_SANDBOX, which CI sets."""
     try:
         return Host(isolation, **options)
     except HostError as error:
-        if os.environ.get("BENCH_REQUIRE_SANDBOX"):
+        if os.environ.get("BENCH_REQUIRE_SANDBOX") or _kernel_allows(isolation):
             raise
         raise unittest.SkipTest(str(error)) from None
+
+
+# None of this uses bench, so that no bug in bench can pass for a restriction of the host's.
+_TRY = {
+    "namespaces": """
+uid, gid = os.geteuid(), os.getegid()
+if uid == 0 and os.access("/proc/sys/kernel/core_pattern", os.W_OK):
+    os.fork() or (os.setuid(61000), os._exit(0))  # which the machine's root must be able to do
+    assert os.wait()[1] == 0
+assert libc.unshare(0x3E020000) == 0  # all but a network namespace
+for name, text in ("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1"):
+    os.write(os.open(f"/proc/self/{name}", os.O_WRONLY), text.encode())
+os._exit(bool(os.wait()[1] if os.fork() else libc.mount(b"proc", b"/proc", b"proc", 14, None)))""",
+    "landlock": "assert libc.syscall(*map(ctypes.c_long, (444, 0, 0, 1))) >= 3",
+    "process": "",
+}
+
+
+@functools.cache
+def _kernel_allows(isolation):
+    code = f"""import ctypes, os, sys
+assert sys.platform == "linux" and os.uname().machine in ("x86_64", "aarch64")
+libc = ctypes.CDLL(None)
+{_TRY[isolation]}"""
+    return subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
 def needs_of_host(present, feature):

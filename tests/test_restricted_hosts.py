@@ -4,9 +4,22 @@ import json
 import subprocess
 import sys
 
-from tests.support import SandboxCase, environment, host_or_skip
+from tests.support import SandboxCase, environment, host_or_skip, needs_overlay, write
 
 SOME = ("--task", "fix-slugify", "--task", "fix-bookmarks-api", "--task", "fix-cache-eviction")
+WRITE_BELOW_A_MOUNT = """
+import os
+from bench.sandbox import Host, Mount, Plan
+from bench.sandbox.launcher import linux
+from tests.restricted import own_namespaces
+own_namespaces()
+below = os.path.abspath("mounted/a b/below")
+os.makedirs(f"{below}/covered", exist_ok=True)
+for path in (f"{below}/covered", below):
+    linux.mount("test", path, "tmpfs", linux.NO_EXEC, "mode=777")
+with Host() as host, host.open(Plan(mounts=(Mount(os.path.abspath("mounted"), "/m"),))) as sandbox:
+    print(sandbox.run(["touch", "/m/a b/below/new"]).stderr, os.listdir(below))
+"""
 
 
 class RestrictedHostTest(SandboxCase):
@@ -53,3 +66,28 @@ class RestrictedHostTest(SandboxCase):
         code = "from bench.sandbox import Host\nwith Host() as host: print(host.has_overlay)"
         self.assertEqual(self.on("stacked", "-c", code).stdout, "False\n")
         self.assertEqual(self.passes_on("stacked")[1]["isolation"], "namespaces")
+
+    def test_without_overlays_an_image_is_refused_before_any_trial_with_the_remedy(self):
+        result = self.on("stacked", "-m", "bench", "run", "--task", "fix-slugify", "--image", "any", "--out", "out")
+        self.assertEqual((result.returncode, (self.tmp / "out").exists()), (2, False))
+        self.assertRegex(result.stderr, "overlayfs does not work with .*--scratch")
+
+    @needs_overlay
+    def test_where_only_the_scratch_disk_cannot_hold_an_overlay_large_workspaces_are_copied(self):
+        toml = 'family = "repo_patch"\nlimits.disk_mb = 4096\nenvironment.copy = "on-write"\n'
+        toml += 'verify = {command = ["test", "-e", "new"], parser = "exit"}'
+        write(self.tmp, {"task/task.toml": toml, "task/instruction.md": "Rename it.", "task/public/old": ""})
+        result = self.on("layered", "-m", "bench", "run", "task", "--command", "mv old new")
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+
+    def test_without_the_system_calls_of_linux_5_all_that_is_claimed_still_holds(self):
+        self.assertEqual(self.passes_on("old")[2], sorted(self.host.controls))
+        result = self.on("old", "-m", "bench", "doctor", "--isolation", "namespaces")
+        self.assertEqual(result.returncode, 0, result.stdout)
+
+    def test_what_is_mounted_below_a_mount_is_read_only_with_or_without_those_calls(self):
+        self.tmp.chmod(0o755)
+        for host in ("old", "cluster"):
+            with self.subTest(host):
+                result = self.on(host, "-c", WRITE_BELOW_A_MOUNT)
+                self.assertRegex(result.stdout, r"Read-only file system.* \[\]", result.stderr)

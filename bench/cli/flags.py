@@ -69,7 +69,7 @@ def add_run(parser: ArgumentParser, names: str = "out repeat jobs") -> _ActionsC
 
 
 def add_sandbox(parser: ArgumentParser) -> None:
-    add(parser.add_argument_group("the sandbox"), RunOptions, "isolation block scratch")
+    add(parser.add_argument_group("the sandbox"), RunOptions, "isolation toolchains block scratch")
     add(parser.add_argument_group("images"), ImageOptions, "bundle scratch_gb")
 
 

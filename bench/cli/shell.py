@@ -13,6 +13,7 @@ from bench.core.task import Task
 from bench.permissions import Permissions
 from bench.results import Record, Run
 from bench.results.folder import MANIFEST
+from bench.run import resume
 from bench.runtime import Runtime
 
 SHELL = 'exec "$(command -v bash || echo sh)"'
@@ -42,8 +43,9 @@ def main(args: Namespace) -> int:
     else:
         task = _one(formats.load([args.source], SourceOptions.of(args.flags)), args.id, args.source)
     permissions = Permissions.of(AgentOptions.of(args.flags | {"agent": None}))
+    options = flags.run_options(args)
     with (
-        Runtime.open([task], flags.run_options(args)) as runtime,
+        Runtime.open([task], resume.with_toolchains_of(finished, options) if finished else options) as runtime,
         runtime.start(task, permissions, timed=False) as trial,
     ):
         runtime.check_permissions(permissions, "the shell")

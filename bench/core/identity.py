@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+from bench.core.task import DefaultProcesses
+
 # Each class's name and fields in the first release. Never edit a row: a new field needs only a default.
 _RELEASED = {
     "Brief": "public environment limits git hosts",
@@ -30,6 +32,8 @@ def name(value: object) -> str:
 def fields(value: Any) -> dict[str, Any]:
     """The released fields, in their order, and then each later one that does not have its default."""
     found = {field: getattr(value, field) for field in _RELEASED[name(value)].split()}
+    if isinstance(found.get("processes"), DefaultProcesses):
+        found["processes"] = 256  # the default of the first release
     for field in dataclasses.fields(value):
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
         if field.name not in found and getattr(value, field.name) != default:

@@ -187,6 +187,7 @@ class RunOptions(Options):
     about: Mapping[str, Any] = field(default_factory=dict)  # more for run.json, such as the invocation
     notice: Callable[[str], None] = say_nothing  # is told what the user should know, such as a fallback
     no_calibration: bool = option("no-calibration", bool, "", "never run a task's reference as a control", False)
+    toolchains: tuple[Path, ...] = option("toolchain", Path, "DIR", "programs for every sandbox; repeats", ())
 
     def __post_init__(self) -> None:
         super().__post_init__()

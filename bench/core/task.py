@@ -16,13 +16,17 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # where n
 LEVELS = ("namespaces", "landlock", "process")  # of isolation, strongest first
 
 
+class DefaultProcesses(int):
+    """The limit of a task that sets none. A task's digest does not depend on its value."""
+
+
 @dataclass(frozen=True)
 class Limits:
     agent_seconds: float = 900
     verify_seconds: float = 300
     memory_mb: int = 2048
     disk_mb: int = 1024  # for all that a sandbox writes, /tmp and /dev/shm included
-    processes: int = 256
+    processes: int = DefaultProcesses(2048)  # with threads; a browser or a parallel build has many hundreds
     output_mb: int = 16  # for one command's standard output and error together
 
 

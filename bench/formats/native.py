@@ -127,7 +127,7 @@ def _limits(table: Fields) -> Limits:
         verify_seconds=table.number("verify_seconds", default.verify_seconds),
         memory_mb=table.count("memory_mb", default.memory_mb),
         disk_mb=table.count("disk_mb", default.disk_mb),
-        processes=table.count("processes", default.processes),
+        processes=table.count("processes") if "processes" in table else default.processes,
         output_mb=table.count("output_mb", default.output_mb),
     )
 

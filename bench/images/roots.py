@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.core import identity
-from bench.core.errors import InputError
+from bench.core.errors import HostError, InputError
 from bench.core.options import ImageOptions
 from bench.core.task import HOST, PATH, WORKSPACE, Copy, Environment, SetupCommand, Variables
 from bench.images import cache
@@ -91,6 +91,8 @@ class Roots:
 
     def _step(self, name: str, image: Image, workdir: str, step: SetupCommand | Copy) -> tuple[str, SetupLayer]:
         key = layer_key(name, image, workdir, step)
+        if toolchains := self._host.toolchains.folders:
+            key = fingerprint(key, toolchains)
         built, online = self.store.built(key), isinstance(step, SetupCommand) and step.online
         networked = bool(self._options.hosts or self._options.private_hosts)
         granted = self._options.preparing and networked
@@ -100,6 +102,8 @@ class Roots:
             raise InputError(name, "needs a layer made online; run `python -m bench prepare SOURCE --allow-host HOST`")
         from bench.images import setup
 
+        if problem := self._host.why_no_overlay(setup.LIMITS):
+            raise HostError(f"set-up cannot run: {problem}")
         self._notice(f"Setting up {name}: {setup.title(step)}")
         self._attempted.add(key)
         root = self._root(name, image, workdir, step.user if isinstance(step, SetupCommand) else "root")
@@ -116,7 +120,8 @@ class Roots:
         hold, digest = partial(self._cache.hold, image.layers), f"sha256:{image.digest}"
         layers = tuple(dict.fromkeys(self._cache.path(layer) for layer in reversed(image.layers)))
         if name == HOST:
-            return Root((), _host_variables(), workdir, digest=digest, installed=layers, hold=hold)
+            variables = _host_variables(self._host.toolchains.libraries)
+            return Root((), variables, workdir, digest=digest, installed=layers, hold=hold)
         account, user = User((0, 0), "/root"), user or image.user
         if user and not _is_root(user):
             with hold():
@@ -146,14 +151,18 @@ def _anchored(step: SetupCommand | Copy, image: Image, workdir: str) -> SetupCom
     return replace(step, cwd=posixpath.normpath(posixpath.join(workdir, step.cwd or image.workdir or "/")))
 
 
-def _host_variables() -> Variables:
-    """With the system read-only, pip and npm install under HOME. These make that work, and make it found."""
+def _host_variables(libraries: Sequence[str]) -> Variables:
+    """With the system read-only, pip and npm install under HOME. These make that work, and make it found.
+
+    `libraries` are the site-packages of the toolchains' Pythons.
+    """
     local = f"{HOME}/.local"
     path = ":".join([f"{local}/bin", *system().path, PATH])
     env = {"PATH": path, "NPM_CONFIG_PREFIX": local, "PIP_BREAK_SYSTEM_PACKAGES": "1"}
     # Neither a virtual environment nor a forked guest looks in the user's site-packages by itself.
-    env["PYTHONPATH"] = f"{local}/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
-    if sys.prefix != sys.base_prefix and os.path.exists(f"{sys.prefix}/bin/pip"):
+    version = Path(libraries[0]).parent.name if libraries else f"python3.{sys.version_info.minor}"
+    env["PYTHONPATH"] = f"{local}/lib/{version}/site-packages"
+    if libraries or (sys.prefix != sys.base_prefix and os.path.exists(f"{sys.prefix}/bin/pip")):
         env["PIP_PREFIX"] = local  # a virtual environment's pip does not fall back to it
     return tuple(env.items())
 

@@ -31,6 +31,9 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
                 return f"the task {name} differs: {what} has changed"
     if old["isolation"] != new["isolation"]:
         return f"the isolation was {old['isolation']}, and is {new['isolation']}"
+    before, now = old.get("toolchains", []), new.get("toolchains", [])
+    if before != now:
+        return f"--toolchain was {', '.join(before) or 'not given'}, and is {', '.join(now) or 'not given'}"
     return None
 
 

@@ -21,6 +21,7 @@ from bench.results import files
 from bench.results.record import NOT_CALIBRATED, REFERENCE_FAILED, REFERENCE_PASSED
 from bench.run import digests
 from bench.runtime import Runtime
+from bench.sandbox.toolchains import Toolchains
 from bench.verify.calibration import Calibration
 
 
@@ -37,7 +38,8 @@ class Calibrator:
         self._known: dict[str, Calibration] = {}
         self._locks: dict[str, threading.Lock] = {}
         host = runtime.host
-        self._machine = [__version__, sys.executable, sys.version, host.cores, sorted(host.controls), _installed()]
+        installed = [dict(host.toolchains.paths), _installed(host.toolchains)]
+        self._machine = [__version__, sys.executable, sys.version, host.cores, sorted(host.controls), *installed]
 
     def of(self, task: Task, permissions: Permissions = NO_PERMISSIONS) -> Calibration:
         """Runs the reference, if that has not been done. `permissions` are those of the agent in question."""
@@ -103,8 +105,7 @@ def _load(path: Path) -> Calibration | None:
     return Calibration(REFERENCE_PASSED, checks=checks)
 
 
-def _installed() -> list[int]:
+def _installed(toolchains: Toolchains) -> list[int]:
     """The host's programs have no digest, but their folders change whenever one is installed or removed."""
-    return [
-        os.stat(folder).st_mtime_ns for folder in (*PATH.split(":"), *site.getsitepackages()) if os.path.isdir(folder)
-    ]
+    folders = (*PATH.split(":"), *site.getsitepackages(), *toolchains.programs, *toolchains.libraries)
+    return [os.stat(folder).st_mtime_ns for folder in folders if os.path.isdir(folder)]

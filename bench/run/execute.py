@@ -115,6 +115,7 @@ def regrade(
     origin = {"id": parent.id, "folder": str(parent.folder), "seal": seal, "authenticated": key is not None}
     about = {**options.about, "excluded": parent.manifest.get("excluded", []), "parent": origin}
     options = replace(options, out=folder, block=(*options.block, parent.folder), about=about)
+    options = resume.with_toolchains_of(parent, options)
     return execute(tasks, (), options, judge, on_record, on_start, parent=parent)
 
 

@@ -65,6 +65,7 @@ def manifest(
         **typed,
         "isolation": runtime.host.isolation,
         "controls": sorted(runtime.host.controls),
+        "toolchains": list(runtime.host.toolchains.named),
         "blind": not options.no_calibration,
         "shard": part,
         "agents": by_label,

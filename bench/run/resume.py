@@ -1,10 +1,12 @@
 """Going on with a run: only if it is intact, and only with the tasks, agents and judge that it had."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bench.core.errors import InputError
+from bench.core.options import RunOptions
 from bench.core.task import Task
 from bench.results import Key, Run, integrity, manifests
 from bench.results.folder import JOURNAL, MANIFEST
@@ -31,6 +33,17 @@ def origin(folder: Path) -> dict[str, Any] | None:
             folder / MANIFEST, "was edited, or made with another key; set BENCH_HOME as it was for the run"
         )
     return run.manifest
+
+
+def with_toolchains_of(run: Run, options: RunOptions) -> RunOptions:
+    """For more work on a run's candidates. Someone else's run.json does not get to choose what is mounted."""
+    earlier = run.manifest.get("toolchains")
+    if options.toolchains or not earlier:
+        return options
+    key = RunKey.find()
+    if not key or not key.made(MANIFEST, run.read(MANIFEST)):
+        raise InputError(run.folder, f"had the toolchains {earlier}, and was made with another key; give --toolchain")
+    return replace(options, toolchains=earlier)
 
 
 def checked(folder: Path, today: Mapping[str, Any], tasks: Sequence[Task], runtime: Runtime) -> Run:

@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 from bench.core import places
 from bench.sandbox import forks
 from bench.sandbox.launcher.init import GUESTS
+from bench.sandbox.system import executable
 
 # Paths travel in the environment, because a sandbox can read its init's command line. Guests can import what is
 # installed, but no .pth file is run: whatever that loaded would be copied into every sandbox.
@@ -38,7 +38,7 @@ class ForkServer:
         }
         with far_end, forks.lock:  # Popen has pipes of its own
             self._process = subprocess.Popen(
-                [sys.executable, "-S", "-s", "-P", "-c", _BOOT],
+                [executable(), "-S", "-s", "-P", "-c", _BOOT],
                 env=env,
                 cwd="/",
                 stdin=subprocess.DEVNULL,

@@ -13,18 +13,19 @@ from pathlib import Path
 from bench.core import machine, places
 from bench.core.closing import Closing
 from bench.core.errors import Fault, HostError, InputError
-from bench.core.task import PATH
-from bench.sandbox import cgroup, remedies, watchdog
+from bench.core.task import PATH, Limits
+from bench.sandbox import cgroup, overlay, remedies, watchdog
 from bench.sandbox import scratch as scratches
 from bench.sandbox.blocked import Blocked, tasks_and_runs, within
 from bench.sandbox.conditions import Conditions, Heartbeat
 from bench.sandbox.forkserver import ForkServer
 from bench.sandbox.launcher import leftovers, linux
 from bench.sandbox.launcher.messages import Message
-from bench.sandbox.plan import HOME, Mount, Plan, Volume
+from bench.sandbox.plan import HOME, Mount, Plan
 from bench.sandbox.sandbox import Sandbox
-from bench.sandbox.spec import HostFeatures, controls, release, specify
-from bench.sandbox.system import PYTHONS, system
+from bench.sandbox.spec import HostFeatures, controls, fits_in_memory, release, specify
+from bench.sandbox.system import PYTHONS, executable, system
+from bench.sandbox.toolchains import Toolchains
 from bench.sandbox.users import owner
 from bench.sandbox.warm_pool import PendingLaunch, WarmPool
 
@@ -43,9 +44,11 @@ class Host(Closing):
         scratch: Path | None = None,
         without: frozenset[str] = frozenset(),
         warm: int = 0,
+        toolchains: Toolchains | None = None,
     ) -> None:
         remedies.require(isolation)
         self.isolation, self.without = isolation, without
+        self.toolchains = toolchains or Toolchains()
         self.has_mounts = isolation == "namespaces"
         self.notes: list[str] = []  # what this host lacks of the level, for the operator to be told
         delegated = cgroup.delegated()  # while we are still alone in it
@@ -60,9 +63,11 @@ class Host(Closing):
             blocked=Blocked([] if "blocked_paths" in without else [*blocked, *own]),
             scratch=self.scratch,
             scratch_in_memory=scratches.in_memory(self.scratch),
-            aliases=scratches.links(self.scratch, PYTHONS, sys.executable),
+            aliases=scratches.links(self.scratch, PYTHONS, executable()),
             cgroup=delegated,
+            toolchains=Toolchains(),  # until the host is known to work without them
         )
+        self._overlay_failures: dict[bool, str | None] = {}  # by whether the store is on disk
         self._sandboxes: dict[Sandbox, Message] = {}
         # Without namespaces, a running candidate could reach a warm sandbox, and so tamper with a later trial.
         self._pool = WarmPool(self._request_launch, self._cancel, warm if self.has_mounts else 0)
@@ -75,7 +80,10 @@ class Host(Closing):
         self._watchdog = watchdog.watch(self._enforce_limits, self._closing)
         with self.closed_on_error():
             self.controls = self._probe()
-            self.has_overlay = self.has_mounts and "overlay" not in without and self._probe_overlay()
+            for folder in self.toolchains.folders:
+                self.check_mount(Mount(folder, folder), "--toolchain")
+            self._features = replace(self._features, toolchains=self.toolchains)
+            self._pool.clear()
 
     @property
     def confines(self) -> bool:
@@ -87,6 +95,20 @@ class Host(Closing):
         """Whether any command can use sockets on 127.0.0.1, as it must to reach a relay or a proxy."""
         return not self._features.guard_sockets
 
+    @property
+    def has_overlay(self) -> bool:
+        """Whether copy-on-write works for a sandbox of the default size."""
+        return self.why_no_overlay(Limits()) is None
+
+    def why_no_overlay(self, limits: Limits) -> str | None:
+        """None if a sandbox with these limits can have layers."""
+        if not self.has_mounts or "overlay" in self.without:
+            return "this run has no overlay mounts"
+        if fits_in_memory(limits) and not self._overlay_failure(on_disk=False):
+            return None
+        cause = self._overlay_failure(on_disk=True)
+        return cause and remedies.no_overlay(self.scratch.parent.parent, cause)
+
     def open(self, plan: Plan) -> Sandbox:
         try:
             return self._collect(self._pool.take(plan))
@@ -97,9 +119,16 @@ class Host(Closing):
         return Conditions(self._heartbeat, busy_host)
 
     def _request_launch(self, plan: Plan) -> PendingLaunch:
+        layered = bool(plan.layers) or any(volume.layers for volume in plan.volumes)
+        in_memory = self.has_mounts and fits_in_memory(plan.limits)
+        if in_memory and layered and self._overlay_failure(on_disk=False):
+            in_memory = False
+        return self._request(plan, self._features, on_disk=not in_memory)
+
+    def _request(self, plan: Plan, features: HostFeatures, *, on_disk: bool) -> PendingLaunch:
         if self._closing.is_set():
             raise Fault("host_error", "the run is ending")
-        spec = specify(plan, self._features)
+        spec = specify(plan, features, on_disk=on_disk)
         with _launching(spec):
             return PendingLaunch(plan, spec, self._server.channel)
 
@@ -122,7 +151,11 @@ class Host(Closing):
         if spec["landlock"]:  # git gives up on a settings file that is there and cannot be read
             sandbox.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         sandbox.env |= {} if plan.layers else system().env
+        # A JVM would size its heap by the host's memory, since it sees no cgroup.
+        sandbox.env["JAVA_TOOL_OPTIONS"] = f"-XX:ErgoHeapSizeLimit={max(plan.limits.memory_mb // 2, 16)}m"
         sandbox.env.update(plan.env)
+        for name, first in self._features.toolchains.paths.items():
+            sandbox.env[name] = ":".join(filter(None, [*first, sandbox.env.get(name)]))
         return sandbox
 
     @property
@@ -133,9 +166,9 @@ class Host(Closing):
     def blocks(self, path: str) -> bool:
         return self._features.blocked.holding(path) is not None
 
-    def check_mount(self, mount: Mount) -> None:
+    def check_mount(self, mount: Mount, flag: str = "--mount") -> None:
         """Refuse a mount of the operator's that cannot work, and block the tasks and runs that lie under it."""
-        where = f"--mount {mount.source}"
+        where = f"{flag} {mount.source}"
         if not os.path.exists(mount.source):
             raise InputError(where, "no such file or folder")
         if not os.path.isabs(mount.dest) or mount.dest == "/":
@@ -151,7 +184,8 @@ class Host(Closing):
         try:
             self.open(Plan(mounts=(mount,))).close()
         except Fault as fault:
-            raise InputError(where, f"cannot be mounted ({fault.detail}); try a new place, such as :/opt/x") from None
+            remedy = "; try a new place, such as :/opt/x" if flag == "--mount" else ""
+            raise InputError(where, f"cannot be mounted ({fault.detail}){remedy}") from None
 
     def close(self) -> None:
         """Kill every sandbox, and remove the scratch folder."""
@@ -177,7 +211,7 @@ class Host(Closing):
             self._features = replace(self._features, namespaces=others, guard_sockets=True)
             with contextlib.suppress(Fault):
                 held = self._launch()
-                self.notes.append(remedies.no_network_namespace())
+                self.notes.append(remedies.no_network_namespace(cause))
                 return held
         raise HostError(remedies.explain(self.isolation, self._server.close() or cause))
 
@@ -187,17 +221,23 @@ class Host(Closing):
             if result.returncode:
                 said = result.stderr.decode(errors="replace").strip()
                 raise Fault("host_error", f"sh ended with status {result.returncode}: {said}")
+            if self.has_mounts and (enforced := self._probe_process_rlimit()):
+                self._features = replace(self._features, process_rlimit=True)
+                return enforced
             return sandbox.enforced
 
-    def _probe_overlay(self) -> bool:
-        layer = scratches.owned_folder(self.scratch)
-        try:
-            self.open(Plan(volumes=(Volume("/probe", (layer,)),))).close()
-        except Fault:
-            return False
-        finally:
-            os.rmdir(layer)
-        return True
+    def _probe_process_rlimit(self) -> frozenset[str] | None:
+        """Called while another sandbox lives. Before Linux 5.14 its init counts too, and leaves no room for sh."""
+        features = replace(self._features, process_rlimit=True)
+        with self._collect(self._request(Plan(limits=Limits(processes=1)), features, on_disk=False)) as sandbox:
+            return None if sandbox.run(["sh", "-c", ":"], timeout=60).returncode else sandbox.enforced
+
+    def _overlay_failure(self, *, on_disk: bool) -> str | None:
+        if on_disk not in self._overlay_failures:
+            self._overlay_failures[on_disk] = overlay.failure(
+                lambda plan: self._collect(self._request(plan, self._features, on_disk=on_disk)), self.scratch
+            )
+        return self._overlay_failures[on_disk]
 
     def _forget(self, sandbox: Sandbox) -> None:
         release(self._sandboxes.pop(sandbox))

@@ -1,23 +1,32 @@
 """Why a sandbox could not be launched on this machine, and what to do about it."""
 
 import os
+import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
+from bench.core import places
 from bench.core.errors import HostError, suggest
 from bench.core.task import LEVELS
+from bench.sandbox import forks
 from bench.sandbox.launcher import landlock, linux
 from bench.sandbox.users import is_host_root
 
 _WEAKER = "Or accept less, with --isolation landlock or --isolation process."
 
-# A kernel setting, the value with which it forbids sandboxes, and the value that allows them.
-_SETTINGS = (
+# A kernel setting, the value with which it forbids a namespace, and the value that allows it.
+_USER_SETTINGS = (
     ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),  # Ubuntu 24.04 on, and so GitHub Actions
     ("kernel.unprivileged_userns_clone", "0", "1"),  # older Debian
     ("user.max_user_namespaces", "0", "15000"),  # RHEL 7, hardened hosts
-    ("user.max_net_namespaces", "0", "15000"),  # many clusters
 )
+_NETWORK_SETTINGS = (("user.max_net_namespaces", "0", "15000"),)  # many clusters
+_IN_A_CONTAINER = (
+    "In a container, start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+    "--security-opt systempaths=unconfined`."
+)
+_TRY_NAMESPACES = "from bench.sandbox.launcher import namespaces; print(namespaces.refusal())"
 
 
 def require(isolation: str) -> None:
@@ -37,14 +46,26 @@ def require(isolation: str) -> None:
 
 
 def explain(isolation: str, cause: str) -> str:
-    remedy = f"{_remedy()} {_WEAKER}" if isolation == "namespaces" else "`bench doctor` shows what works here."
-    return _unavailable(isolation, cause, remedy)
+    """The host is blamed only if it also refuses the least that any sandbox needs."""
+    if isolation != "namespaces":
+        return _unavailable(isolation, cause, "`bench doctor` shows what works here.")
+    refusal = _namespace_refusal()
+    if not refusal:
+        return f"a sandbox could not be started ({cause}), and no restriction of this host's explains that"
+    return _unavailable(isolation, refusal, f"{_setting(_USER_SETTINGS) or _filter()} {_WEAKER}")
 
 
-def no_network_namespace() -> str:
+def no_network_namespace(cause: str) -> str:
     return (
-        "This host forbids network namespaces, so commands get no sockets at all, and a port that a checker has "
-        f"served is open on the host. {_remedy()}"
+        "Sandboxes start here only without a network namespace, so commands get no sockets at all, and a port that a "
+        f"checker has served is open on the host. {_setting(_NETWORK_SETTINGS) or f'With one: {cause}.'}"
+    )
+
+
+def no_overlay(folder: Path, cause: str) -> str:
+    return (
+        f"overlayfs does not work with {folder} ({cause}). Give --scratch a folder on a local disk, such as ext4 or "
+        "XFS. An ordinary user's overlays also need Linux 5.11 or later"
     )
 
 
@@ -52,16 +73,25 @@ def _unavailable(isolation: str, cause: str, remedy: str) -> str:
     return f"{isolation} isolation is not available ({cause}). {remedy}"
 
 
-def _remedy() -> str:
-    for name, forbids, allows in _SETTINGS:
+def _namespace_refusal() -> str:
+    env = os.environ | {"PYTHONPATH": str(places.PACKAGE.parent)}
+    argv = [sys.executable, "-P", "-c", _TRY_NAMESPACES]
+    with forks.lock:
+        done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    return done.stdout.strip()
+
+
+def _setting(settings: Iterable[tuple[str, str, str]]) -> str | None:
+    for name, forbids, allows in settings:
         if _read("/proc/sys/" + name.replace(".", "/")).strip() == forbids:
             return f"The host sets {name}={forbids}; run `sudo sysctl -w {name}={allows}`."
-    if "Seccomp:\t2" in _read("/proc/self/status") or any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))):
-        return (
-            "A container's defaults or a seccomp filter forbid it; start the container with `--security-opt "
-            "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
-        )
-    return "It needs Linux 5.14 or later, with unprivileged user namespaces."
+    return None
+
+
+def _filter() -> str:
+    filtered = "Seccomp:\t2" in _read("/proc/self/status")
+    seen = "bench runs under a seccomp filter." if filtered else "It needs unprivileged user namespaces."
+    return f"{seen} {_IN_A_CONTAINER}"
 
 
 def _read(path: str) -> str:

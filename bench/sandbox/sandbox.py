@@ -31,6 +31,7 @@ from bench.sandbox.watchdog import ResourceMonitor
 Command = Sequence[str] | Guest
 
 _ANSWER_SECONDS = 30  # seconds for an init to answer; what runs beside it can starve it
+_KILL_SECONDS = 1
 _SERVER_START = 10
 _COMPLAINT_BYTES = 1 << 16
 _GUEST_IN_IMAGE = (
@@ -70,7 +71,7 @@ class Sandbox(Closing):
         self._spec, self._init, self._on_close = spec, init, on_close
         self._pid, self._made = int(facts["pid"]), frozenset[str](facts["made"])
         self._handles: dict[str, int] = dict(zip(facts["handles"], fds, strict=True))
-        self._monitor = ResourceMonitor(spec, self._handles, self._pid)
+        self._monitor = ResourceMonitor(spec, self._handles, self._pid, self._kill)
         self._listeners: list[socket.socket] = []
         self._stopped = False
         self._lock = threading.RLock()  # over stopping, closing and measuring, which come from different threads
@@ -251,12 +252,12 @@ class Sandbox(Closing):
             self._stopped = True
             self.breach = breach
             self.close_listeners()
-            if (pidfd := self._handles.get("pidfd")) is not None:
+            if (lifeline := self._handles.get("lifeline")) is not None:
                 alone = not breach and self._is_alone()  # then there is no need to wait for the kernel to tidy up
-                with contextlib.suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                with contextlib.suppress(ConnectionError):
+                    os.write(lifeline, b"!")  # the fork server then kills the init
                 if not alone or self._spec["cgroup"] or self._spec["store"]:
-                    readable(pidfd, None)  # pid 1 ends only after every other process of its namespace
+                    readable(lifeline, None)
             else:
                 hang_up(self._init, socket.SHUT_WR)  # the init then kills what is below it, unless that has stopped it
                 while not readable(self._init.fileno(), 1):
@@ -337,6 +338,11 @@ class Sandbox(Closing):
         with contextlib.suppress(OSError, EOFError), self._request({"do": "idle"}) as sock:
             return readable(sock.fileno(), 0.01) and messages.receive(sock)[0] == {}
         return False
+
+    def _kill(self, pids: list[int]) -> bool:
+        """Whether the init did it at once. The watchdog cannot wait for one that is being starved."""
+        with self._request({"do": "signal", "number": signal.SIGKILL, "pids": pids}) as sock:
+            return readable(sock.fileno(), _KILL_SECONDS)
 
     def _vacate(self, port: int) -> None:
         proc, deadline = self._handles["proc"], time.monotonic() + _SERVER_START

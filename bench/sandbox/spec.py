@@ -7,12 +7,14 @@ from pathlib import Path
 
 from bench.core import places
 from bench.core.errors import Fault
+from bench.core.task import Limits
 from bench.sandbox import cgroup, scratch
 from bench.sandbox.blocked import Blocked, within
 from bench.sandbox.launcher import landlock, leftovers, linux
 from bench.sandbox.launcher.messages import Message
 from bench.sandbox.plan import FILES, GUEST, HOME, Plan, Volume
-from bench.sandbox.system import ALIASES, accounts, system
+from bench.sandbox.system import ALIASES, PROCESSORS, accounts, system
+from bench.sandbox.toolchains import Toolchains
 from bench.sandbox.users import owner
 
 _GUESTS = str(places.PACKAGE / "guest")
@@ -29,7 +31,7 @@ CONTROLS = {
     "signals": "no process outside can be signalled",
     "kill_tree": "nothing survives the end of a sandbox, or of the harness",
     "no_capabilities": "no capability is held",
-    "imitated_root": "root in an image holds six capabilities, over its own files and processes",
+    "imitated_root": "root in an image holds seven capabilities, over its own files and processes",
     "no_new_privs": "no program grants privileges",
     "seccomp": "mounts, new namespaces and rarely needed system calls are refused",
     "time": "a command is killed at its time limit",
@@ -39,7 +41,7 @@ CONTROLS = {
     "disk:tmpfs": "the kernel limits all that is written",
     "disk:watchdog": "all that is written is polled, and the sandbox killed when over",
     "processes:rlimit": "the kernel limits processes and threads",
-    "processes:watchdog": "processes are polled, and the sandbox killed when over",
+    "processes:watchdog": "processes and threads are polled, and the sandbox killed when over",
 } | {f"{name}_namespace": f"a {name} namespace of its own" for name in linux.NAMESPACES}
 
 
@@ -56,9 +58,16 @@ class HostFeatures:
     scratch_in_memory: bool
     aliases: str  # a folder of links to the harness's Python
     cgroup: Path | None
+    toolchains: Toolchains
+    process_rlimit: bool = False  # RLIMIT_NPROC counts a sandbox's processes, and not all of its user's
 
 
-def specify(plan: Plan, features: HostFeatures) -> Message:
+def fits_in_memory(limits: Limits) -> bool:
+    """A quota can be a tmpfs where filling it would leave memory to run in."""
+    return limits.disk_mb * 2 <= limits.memory_mb
+
+
+def specify(plan: Plan, features: HostFeatures, *, on_disk: bool) -> Message:
     """May make a store and a cgroup, which `release` removes."""
     limits, host = plan.limits, system()
     usual = [FILES, "/dev/shm"] + ([] if plan.layers else ["/tmp", HOME])
@@ -80,25 +89,27 @@ def specify(plan: Plan, features: HostFeatures) -> Message:
         mounts += [mounted(path, path, system=True) for path in host.folders]
         mounts += [mounted(path, path) for path in host.python]
         mounts += [mounted(features.aliases, ALIASES)] if ALIASES in host.path else []
+    if features.namespaces and os.path.isdir(PROCESSORS):
+        mounts.append(mounted(PROCESSORS, PROCESSORS, system=True))
+    mounts += [mounted(path, path) for path in features.toolchains.folders]
     for mount in plan.mounts:
         if not within(mount.source, str(features.scratch)) and (holder := features.blocked.holding(mount.source)):
             raise Fault("host_error", f"{mount.source} lies in {holder}, which no sandbox may see")
         mounts.append(mounted(mount.source, os.path.normpath(mount.dest)))
 
-    # A quota is a tmpfs where filling it would leave memory to run in. A larger one goes on disk.
-    on_disk = not features.namespaces or limits.disk_mb * 2 > limits.memory_mb
     return {
         "namespaces": features.namespaces,
         "landlock": features.landlock,
         "seccomp": features.seccomp,
         "guard_sockets": features.guard_sockets,
+        "process_rlimit": features.process_rlimit,
         "user": plan.user,
         "owner": owner(),
         "imitate_root": bool(plan.layers) and plan.user[0] == 0,
         "limits": vars(limits),
         "volumes": [vars(volume) for volume in volumes.values()],
         "mounts": mounts,
-        "root": _operations(plan, list(volumes), mounts),
+        "root": _operations(plan, list(volumes), mounts, features.toolchains),
         "guests": GUEST if features.namespaces else _GUESTS,
         "store": scratch.owned_folder(features.scratch) if on_disk else None,
         "store_in_memory": on_disk and features.scratch_in_memory,
@@ -115,7 +126,7 @@ def release(spec: Message) -> None:
             os.rmdir(spec["cgroup"])
 
 
-def _operations(plan: Plan, volumes: list[str], mounts: list[Message]) -> list[Operation]:
+def _operations(plan: Plan, volumes: list[str], mounts: list[Message], toolchains: Toolchains) -> list[Operation]:
     """All that goes into the root file system, in the order in which `launcher.root` carries it out."""
     attached = {path: [("attach", path, f"volume {index}")] for index, path in enumerate(volumes) if path != "/"}
     for index, mount in enumerate(mounts):
@@ -129,6 +140,7 @@ def _operations(plan: Plan, volumes: list[str], mounts: list[Message]) -> list[O
         links = [("link", path, target) for path, target in (host.links | {"/var/tmp": "/tmp"}).items()]
         hops = [("link", path, target) for path, target in host.hops.items()]
         operations = [*files, *links, *operations, *hops]
+    operations += [("link", path, target) for path, target in toolchains.links.items()]
     return [*operations, ("folder", plan.cwd, "")]
 
 
@@ -136,7 +148,7 @@ def controls(spec: Message) -> frozenset[str]:
     names = {f"{name}_namespace" for name in spec["namespaces"]} | {"no_new_privs", "time", "output"}
     names.add("memory:cgroup" if spec["cgroup"] else "memory:watchdog")
     names.add("disk:watchdog" if spec["store"] else "disk:tmpfs")
-    names.add("processes:rlimit" if spec["namespaces"] else "processes:watchdog")
+    names.add("processes:rlimit" if spec["process_rlimit"] else "processes:watchdog")
     if spec["namespaces"] or spec["landlock"]:
         names |= {"files", "blocked_paths", "seccomp"}
     if "net" in spec["namespaces"] or spec["guard_sockets"]:

@@ -5,17 +5,22 @@ import glob
 import itertools
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bench.sandbox.blocked import within
 from bench.sandbox.plan import HOME
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
+# Not Maven's settings.xml or Chromium's apikeys, which can hold credentials.
 _SETTINGS = """alternatives ld.so.cache ssl/certs ssl/openssl.cnf pki/tls/certs pki/ca-trust crypto-policies
-    os-release protocols services mime.types java-* fonts terminfo"""
+    os-release protocols services mime.types java-* fonts terminfo maven/m2.conf maven/logging m2.conf
+    chromium.d/default-flags"""
 # A prefix can be a home folder or ~/.local, so only these parts of it are taken.
 _PYTHON = ("bin", "lib", "lib64", "include", "ssl", "pyvenv.cfg")
+_MAX_LINKS = 40
 
+PROCESSORS = "/sys/devices/system/cpu"  # images get this too
 PYTHONS = ("python", "python3")
 ALIASES = "/.bench/bin"  # holds those names, where the folder of the harness's Python does not
 HOSTS = "127.0.0.1 localhost bench\n::1 localhost\n"
@@ -37,26 +42,47 @@ def system() -> System:
     folders = [path for path in _PROGRAMS if path not in links and os.path.isdir(path)]
     folders += [path for name in _SETTINGS.split() for path in glob.glob(f"/etc/{name}") if os.path.exists(path)]
 
-    executables = [sys.executable]
-    while os.path.islink(executables[-1]):  # a virtual environment's leads to its base, maybe in hops
-        link = executables[-1]
-        executables.append(os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link))))
-    prefixes = {sys.prefix, sys.base_prefix, sys.base_exec_prefix, os.path.realpath(sys.base_prefix)}
+    executables = link_chain(executable())
+    prefixes = {*map(_without_dots, (sys.prefix, sys.base_prefix, sys.base_exec_prefix))}
     libraries = _libraries()
-    python: list[str] = []
-    parts = [os.path.join(prefix, name) for prefix in prefixes for name in _PYTHON]
-    for part in sorted([*parts, executables[-1], *libraries]):
-        if os.path.exists(part) and not any(within(part, seen) for seen in (*_PROGRAMS, *python)):
-            python.append(part)
+    python = python_parts({*prefixes, os.path.realpath(sys.base_prefix)}, executables[-1], *libraries)
 
     # `python3` and `python` are the harness's own, whatever the host calls by those names.
-    programs = os.path.dirname(sys.executable)
+    programs = os.path.dirname(executable())
     path = [] if programs == "/usr/bin" else [programs]
     names = [os.path.join(programs, name) for name in PYTHONS]
     if not path or not all(os.path.exists(name) and os.path.samefile(name, sys.executable) for name in names):
         path.insert(0, ALIASES)
     env = {"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {}
     return System(tuple(folders), tuple(python), links, dict(itertools.pairwise(executables)), env, tuple(path))
+
+
+def executable() -> str:
+    """The harness's Python, by a path that also works in a sandbox."""
+    return _without_dots(sys.executable)
+
+
+def link_chain(path: str) -> list[str]:
+    """The path, and each that it leads to. A virtual environment's Python leads to its base, maybe in hops."""
+    chain = [path]
+    while os.path.islink(chain[-1]) and len(chain) <= _MAX_LINKS:
+        chain.append(_without_dots(os.path.join(os.path.dirname(chain[-1]), os.readlink(chain[-1]))))
+    return chain
+
+
+def python_parts(prefixes: Iterable[str], *more: str) -> list[str]:
+    """What must be mounted of a Python, beyond the host's programs."""
+    parts: list[str] = []
+    for part in sorted([*(os.path.join(prefix, name) for prefix in prefixes for name in _PYTHON), *more]):
+        if os.path.exists(part) and not any(within(part, seen) for seen in (*_PROGRAMS, *parts)):
+            parts.append(part)
+    return parts
+
+
+def _without_dots(path: str) -> str:
+    """A sandbox lacks the folders that `..` passes through. Links after the last of those are kept."""
+    before, dots, after = f"{path}/".rpartition("/../")
+    return os.path.normpath(os.path.join(os.path.realpath(before + dots), after) if dots else path)
 
 
 def _libraries() -> list[str]:

@@ -4,12 +4,14 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s+(\d+) kB", re.M)
-_PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|SwapPss):\s+(\d+) kB", re.M)
+_ROLLUP = re.compile(rb"^(\w+):\s+(\d+) kB", re.M)
 # Shared memory with no name. Mapped files and System V segments are counted where they are stored.
-_UNNAMED = re.compile(rb" (?:/dev/zero \(deleted\)|\[anon_shmem:.*)\n(?:.*\n){0,8}?Pss:\s+(\d+) kB")
+_UNNAMED = re.compile(
+    rb" (\d+) +(?:/dev/zero \(deleted\)|\[anon_shmem:.*|/memfd:.*)\n(?:.*\n){0,8}?Pss:\s+(\d+) kB"
+)
 _INODE_BYTES = 1024
 _DEEPEST = 200
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -35,14 +37,20 @@ def activity(proc: int, pids: Iterable[str]) -> tuple[bool, float]:
     return runnable, ticks / _TICKS
 
 
-def process_bytes(proc: int, pids: Iterable[str], *, exact: bool) -> int:
+def threads(proc: int, pids: Iterable[str]) -> int:
+    return sum(int(fields[17]) for pid in pids if (fields := _status(proc, pid)))
+
+
+def process_bytes(proc: int, pids: Sequence[str], *, exact: bool) -> int:
     """Memory that cannot be dropped. The quick count takes a page once for each process that shares it."""
-    total = 0
+    memfds = {status.st_ino: status.st_blocks * 512 for status in _unlinked(proc, pids, memfds=True)}
+    total = sum(memfds.values())
     for pid in pids:
-        sizes = _sizes(proc, pid, exact)
+        sizes = _sizes(proc, pid, exact, memfds)
         if not sizes:  # a main thread that has exited shows nothing, while the others keep the memory
-            sizes = next(filter(None, (_sizes(proc, path, exact) for path in entries(proc, f"{pid}/task"))), [])
-        total += sum(map(int, sizes)) << 10
+            others = (_sizes(proc, path, exact, memfds) for path in entries(proc, f"{pid}/task"))
+            sizes = next(filter(None, others), [])
+        total += sum(sizes) << 10
     return total
 
 
@@ -81,14 +89,26 @@ def folder_bytes(folder: int, depth: int = 0) -> float:
 
 def unlinked_bytes(proc: int, pids: Iterable[str]) -> int:
     """Files that were deleted and are still open, which no walk finds."""
-    sizes = {}
+    sizes = {(status.st_dev, status.st_ino): status.st_blocks * 512 for status in _unlinked(proc, pids, memfds=False)}
+    return sum(sizes.values())
+
+
+def _unlinked(proc: int, pids: Iterable[str], *, memfds: bool) -> Iterator[os.stat_result]:
+    """The open files that have no name: either the memfds, or all the others."""
     for pid in pids:
         for path in entries(proc, f"{pid}/fd"):
             with contextlib.suppress(OSError):
                 status = os.stat(path, dir_fd=proc)
-                if stat.S_ISREG(status.st_mode) and not status.st_nlink:
-                    sizes[status.st_dev, status.st_ino] = status.st_blocks * 512
-    return sum(sizes.values())
+                is_unlinked = stat.S_ISREG(status.st_mode) and not status.st_nlink
+                if is_unlinked and _is_memfd(proc, path) == memfds:
+                    yield status
+
+
+def _is_memfd(proc: int, path: str) -> bool:
+    try:
+        return os.readlink(path, dir_fd=proc).startswith("/memfd:")
+    except OSError:  # a path that is too long to show
+        return False
 
 
 def _subfolder_bytes(parent: int, name: str, depth: int) -> float:
@@ -109,10 +129,14 @@ def _status(proc: int, task: str) -> list[bytes]:
     return read(proc, f"{task}/stat").rpartition(b")")[2].split()
 
 
-def _sizes(proc: int, task: str, exact: bool) -> list[bytes]:
-    if exact and (sizes := _PROPORTIONAL.findall(read(proc, f"{task}/smaps_rollup"))):
-        return sizes + _UNNAMED.findall(read(proc, f"{task}/smaps"))
-    return _RESIDENT.findall(read(proc, f"{task}/status"))
+def _sizes(proc: int, task: str, exact: bool, counted: Container[int]) -> list[int]:
+    """In KiB. `counted` has the inodes of the memfds that are open, and so are counted whole."""
+    rollup = {name: int(size) for name, size in _ROLLUP.findall(read(proc, f"{task}/smaps_rollup"))} if exact else {}
+    if not rollup:
+        return list(map(int, _RESIDENT.findall(read(proc, f"{task}/status"))))
+    own = rollup.get(b"Pss_Anon", min(rollup[b"Pss"], rollup[b"Anonymous"]))  # before Linux 5.3, an upper bound
+    mapped = _UNNAMED.findall(read(proc, f"{task}/smaps"))
+    return [own, rollup[b"SwapPss"], *(int(size) for inode, size in mapped if int(inode) not in counted)]
 
 
 def entries(proc: int, path: str) -> list[str]:

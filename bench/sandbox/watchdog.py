@@ -1,8 +1,6 @@
 """The limits that the kernel does not hold for us are polled, and a sandbox that is over one is stopped."""
 
-import contextlib
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -20,8 +18,10 @@ UNSEEN_BYTES = 128 << 20  # about what can be written and removed between two ro
 class ResourceMonitor:
     """One sandbox's use of memory, disk and processes, against its limits."""
 
-    def __init__(self, spec: Message, handles: Mapping[str, int], init: int) -> None:
-        self._spec, self._handles, self._init = spec, handles, init
+    def __init__(
+        self, spec: Message, handles: Mapping[str, int], init: int, kill: Callable[[list[int]], bool]
+    ) -> None:
+        self._spec, self._handles, self._init, self._kill = spec, handles, init, kill
         self._disk, self._memory = spec["limits"]["disk_mb"] << 20, spec["limits"]["memory_mb"] << 20
         self._written = 0.0
         self._next_walk = 0.0
@@ -66,7 +66,7 @@ class ResourceMonitor:
         return (too_small and b"No space left" in output) or scratch.is_full(Path(self._spec["store"]).parent)
 
     def breach(self, pids: list[str]) -> str | None:
-        if not self._spec["namespaces"] and len(pids) > self._spec["limits"]["processes"]:
+        if not self._spec["process_rlimit"] and self._has_too_many(pids):
             return "process_limit"
         if self._spec["store"] and self._measure_disk(pids) > self._disk:
             return "disk_limit"
@@ -85,6 +85,11 @@ class ResourceMonitor:
         except OSError as error:
             return "host_error" if is_ours(error) else "sandbox_died"
         return "disk_limit" if full else None
+
+    def _has_too_many(self, pids: list[str]) -> bool:
+        """Threads count, as they do for RLIMIT_NPROC."""
+        limit: int = self._spec["limits"]["processes"]
+        return len(pids) > limit or usage.threads(self._handles["proc"], pids) > limit
 
     def _measure_disk(self, pids: list[str]) -> float:
         if time.monotonic() >= self._next_walk:
@@ -109,18 +114,14 @@ class ResourceMonitor:
         """Kill the largest processes until the rest fit. False if files alone are over the limit."""
         proc = self._handles["proc"]
         sizes = {pid: usage.process_bytes(proc, [pid], exact=True) for pid in pids}
+        largest = []
         for pid in sorted(pids, key=sizes.__getitem__, reverse=True):
             if excess <= 0:
                 break
-            self._kills += 1
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                process = os.open(pid, os.O_RDONLY, dir_fd=proc)
-                try:
-                    signal.pidfd_send_signal(process, signal.SIGKILL)
-                finally:
-                    os.close(process)
+            largest.append(int(pid))
             excess -= sizes[pid]
-        return self._excess_memory([]) <= 0
+        self._kills += len(largest)
+        return self._kill(largest) and self._excess_memory([]) <= 0
 
 
 def watch(one_round: Callable[[], None], until: threading.Event) -> threading.Thread:

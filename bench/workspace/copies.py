@@ -54,7 +54,8 @@ class InstalledCopies:
 
     def hidden(self, brief: Brief, folders: Sequence[str], on_host: bool) -> tuple[str, ...]:
         """The paths to hide in a sandbox that sees these folders and, if `on_host`, the host's programs."""
-        searched = (None, *folders) if on_host else tuple(folders)
+        folders = (*self._host.toolchains.folders, *folders)
+        searched = (None, *folders) if on_host else folders
         if not searched or "blocked_paths" in self._host.without:
             return ()
         key = _files(brief), searched

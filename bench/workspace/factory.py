@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from bench.core.candidate import Change
 from bench.core.errors import Fault, HostError, InputError
-from bench.core.task import HOST, WORKSPACE, Brief, Environment
+from bench.core.task import HOST, WORKSPACE, Brief, Environment, Limits
 from bench.core.tree import EMPTY, Inline, Tree
 from bench.sandbox import Host, Mount, Plan, View, Volume, remove
 from bench.sandbox.scratch import owned_folder
@@ -46,9 +46,12 @@ class WorkspaceFactory:
             return Root(user=(0, 0)) if environment.user in ("root", "0") else Root()
         if self._roots is None:
             raise InputError(environment.image, "images and set-up are not available to this command")
-        if not self.host.has_overlay:
-            raise HostError(f"images and set-up need overlayfs, which failed on {self.host.scratch}; try --scratch")
+        self.require_overlay(Limits())
         return self._roots(environment)
+
+    def require_overlay(self, limits: Limits) -> None:
+        if problem := self.host.why_no_overlay(limits):
+            raise HostError(f"images and set-up cannot run: {problem}")
 
     def workdir(self, environment: Environment) -> str:
         return _workdir(environment, self.root(environment))
@@ -157,7 +160,7 @@ class WorkspaceFactory:
         """Empty for a full copy, in which renaming a folder works. On an overlay that fails with EXDEV."""
         small = cached.count <= SMALL_COUNT and cached.size <= min(SMALL_BYTES, brief.limits.disk_mb << 17)
         full = {"auto": small, "full": True, "on-write": False}[brief.environment.copy]
-        return () if full or not self.host.has_overlay else (str(cached.path),)
+        return () if full or self.host.why_no_overlay(brief.limits) else (str(cached.path),)
 
     def _tree(self, tree: Tree, git: bool, at: str = "") -> CachedTree:
         def content(cached: CachedTree) -> None:

@@ -1,4 +1,7 @@
-from tests.support import TempCase, bench, write
+import subprocess
+import sys
+
+from tests.support import TempCase, bench, environment, write
 
 
 class MainTest(TempCase):
@@ -10,6 +13,12 @@ class MainTest(TempCase):
     def test_a_mistyped_flag_is_answered_with_the_nearest(self):
         self.assertIn("no flag '--limti'; did you mean '--limit'?", self.refusal("list", "--limti=2"))
         self.assertIn("list --help", self.refusal("list", "--zzzzzzzz"))
+
+    def test_an_older_python_gets_one_line_that_says_what_is_needed(self):
+        code = "import sys; sys.hexversion = 0x030A0CF0; sys.modules['tomllib'] = None; import bench.__main__"
+        done = subprocess.run([sys.executable, "-c", code], env=environment(), capture_output=True, text=True)
+        self.assertEqual(done.returncode, 2)
+        self.assertRegex(done.stderr, r"\Abench needs Python 3.11 or later.*\n\Z")
 
     def test_help_takes_a_command(self):
         self.assertIn("usage: python -m bench sign", bench("help", "sign").stdout)

@@ -1,6 +1,8 @@
 import os
+import shutil
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 from bench.core.candidate import Change
 from bench.core.errors import HostError, InputError
@@ -44,6 +46,12 @@ class ImageTest(InImage):
         self.assertEqual(self.sh(own, script), "1 3 /w /root\n0 0\n")
         with self.assertRaisesRegex(InputError, "has no user 'bob'"):
             self.sh(Environment("x", user="bob"), "")
+
+    @needs("chroot")
+    def test_root_can_chroot_and_gets_no_further_out_by_that(self):
+        self.store("x", system() | {"bin/chroot": Path(shutil.which("chroot")).read_bytes(), "marker": "inside"})
+        self.assertEqual(self.sh(Environment("x"), "chroot /../.. cat /marker /../marker"), "insideinside")
+        self.assertIn("not permitted", self.sh(Environment("x", user="ann"), "chroot / cat /marker"))
 
     def test_whiteouts_hide_only_what_is_below_them(self):
         lower = system() | dict.fromkeys(["t/gone", "t/kept", "t/emptied/old", "t/again/old", "t/folder/f"], "")

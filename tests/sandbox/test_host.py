@@ -1,3 +1,4 @@
+import contextlib
 import os
 import secrets
 import signal
@@ -6,8 +7,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from bench.core.errors import Fault, InputError
-from bench.sandbox import Mount, Plan, owner
+from bench.core.errors import Fault, HostError, InputError
+from bench.sandbox import Host, Mount, Plan, owner
 from bench.sandbox.system import system
 from tests.support import TempCase, environment, eventually, host_or_skip, write
 
@@ -18,6 +19,16 @@ with Host(sys.argv[1]) as host, host.open(Plan()) as box:
     box.run(["sh", "-c", f"setsid sleep {sys.argv[2]} & (trap '' TERM HUP INT; sleep {sys.argv[2]}) &"])
     print(host.scratch, flush=True)
     box.run(["sleep", sys.argv[2]])
+"""
+AS_CONDA_BUILDS_IT = """
+import os, signal
+vars(os).pop("pidfd_open", None), vars(signal).pop("pidfd_send_signal", None)
+def posix_spawn(*args, setsid, **more):
+    raise NotImplementedError
+def closerange(low, high, real=os.closerange):
+    assert high - low < 10_000
+    real(low, high)
+os.posix_spawn, os.closerange = posix_spawn, closerange
 """
 
 
@@ -109,6 +120,34 @@ with Host() as host, host.open(Plan()) as box:
         (first := self.tmp / "first").symlink_to("second")
         self.assertEqual(self.inside(f"readlink {first} {second}", str(first)), f"{second}\n{real}\n")
 
+    def test_python_may_be_started_by_a_path_with_dots(self):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", self.tmp / "env"], check=True)
+        (self.tmp / "project").mkdir()
+        with contextlib.chdir(self.tmp / "project"):
+            prefix = self.inside("python3 -c 'import sys; print(sys.prefix)'", "../env/bin/python")
+        self.assertEqual(prefix, f"{self.tmp}/env\n")
+
+    def test_python_may_lack_the_functions_that_conda_forges_lacks(self):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", self.tmp / "env"], check=True)
+        write(next(self.tmp.glob("env/lib/*/site-packages")), {"sitecustomize.py": AS_CONDA_BUILDS_IT})
+        own_session = "python3 -c 'import os; print(os.getsid(0) > 1)'"
+        self.assertEqual(self.inside(own_session, str(self.tmp / "env/bin/python")), "True\n")
+
+    def test_a_failure_that_the_host_does_not_explain_is_not_blamed_on_it(self):
+        host_or_skip().close()
+        with mock.patch("bench.sandbox.forkserver._BOOT", "1 / 0"), self.assertRaises(HostError) as caught:
+            Host()
+        self.assertIn("ZeroDivisionError", str(caught.exception))
+        self.assertNotRegex(str(caught.exception), "container|sysctl|seccomp")
+
+    def test_a_bug_that_stops_every_sandbox_fails_a_test_and_does_not_skip_it(self):
+        host_or_skip().close()
+        with mock.patch("bench.sandbox.forkserver._BOOT", "1 / 0"), mock.patch.dict(os.environ):
+            os.environ.pop("BENCH_REQUIRE_SANDBOX", None)
+            with self.assertRaises(Exception) as caught:
+                host_or_skip()
+        self.assertIsInstance(caught.exception, HostError)
+
     def test_only_the_library_folders_that_python_uses_are_handed_in(self):
         maps = Path("/proc/self/maps").read_text("utf-8").split()
         libc = os.path.dirname(next(word for word in maps if "/libc.so" in word or "/ld-musl" in word))
@@ -120,6 +159,13 @@ with Host() as host, host.open(Plan()) as box:
         before = """import resource as r, atexit
 r.setrlimit(r.RLIMIT_NOFILE, (200, 400)); atexit.register(lambda: print(r.getrlimit(r.RLIMIT_NOFILE)[0]))"""
         self.assertEqual(self.inside("ulimit -n", before=before), "200\n400\n")
+
+    def test_more_sandboxes_can_live_at_once_than_that_soft_limit(self):
+        before = """import resource as r
+from bench.sandbox import Host, Plan
+r.setrlimit(r.RLIMIT_NOFILE, (30, 1000))
+with Host() as host: print(sum(host.open(Plan()).run(["true"]).returncode == 0 for _ in range(35)))"""
+        self.assertEqual(self.inside(":", before=before), "35\n")
 
 
 class BlockedTest(TempCase):

@@ -1,13 +1,13 @@
 import os
-import signal
 import socket
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
 from bench.core.task import Limits
-from bench.sandbox import Guest, Mount, Plan, Volume, owner
-from tests.support import LoopbackCase, SandboxCase, eventually, needs_loopback, write
+from bench.sandbox import Guest, Mount, Plan, Volume, owner, usage
+from tests.support import LoopbackCase, SandboxCase, eventually, needs_loopback, needs_overlay, write
 
 ECHO_SERVER = """
 import socket, sys
@@ -129,7 +129,7 @@ class IsolationTest(BoxCase):
     def test_an_init_that_crashes_is_the_candidates_fault_and_one_that_is_killed_is_the_hosts(self):
         crashed, killed = self.open(), self.open()
         crashed._request({"do": "spawn"}).close()
-        signal.pidfd_send_signal(killed._handles["pidfd"], signal.SIGKILL)
+        os.write(killed._handles["lifeline"], b"!")
         for sandbox in (crashed, killed):
             self.assertTrue(eventually(lambda sandbox=sandbox: sandbox.run(["true"]).stopped == "sandbox_died"))
         self.assertEqual([bool(each.conditions.host_fault) for each in (crashed, killed)], [False, True])
@@ -146,15 +146,42 @@ class IsolationTest(BoxCase):
         sandbox = self.open(mounts=(Mount(str(self.tmp), "/opt/mine"),))
         self.assertEqual(sandbox.run(["cat", "/opt/mine/a b,c:é/file"]).stdout, b"content")
 
-    def test_a_link_in_an_image_cannot_make_a_mount_point_on_the_host(self):
-        image, outside = self.tmp / "image", self.tmp / "outside"
-        for folder in (self.tmp, image, outside):
-            folder.mkdir(exist_ok=True)
+    def layer(self, name):
+        (self.tmp / name).mkdir()
+        for folder in (self.tmp, self.tmp / name):
             os.chown(folder, *owner())
-        (image / "opt").symlink_to("/../.." + str(outside))
-        with self.assertRaisesRegex(Exception, "host_error"):
-            self.open(layers=(str(image),), volumes=(Volume("/opt/new"),))
+        return self.tmp / name
+
+    @needs_overlay
+    def test_a_link_in_an_image_cannot_make_a_mount_point_outside_it(self):
+        outside = self.layer("outside")
+        through_descriptors = [f"/proc/self/fd/{number}{outside}" for number in range(50)]
+        for number, target in enumerate([f"/../..{outside}", "../store", "/proc/self/cwd", *through_descriptors]):
+            (image := self.layer(str(number))).joinpath("opt").symlink_to(target)
+            with self.subTest(target), self.assertRaisesRegex(Exception, "host_error"):
+                self.open(layers=(str(image),), volumes=(Volume("/opt/new"),))
         self.assertEqual(list(outside.iterdir()), [])
+
+    @needs_overlay
+    def test_a_link_in_an_image_cannot_put_a_mount_over_its_root(self):
+        (image := self.layer("image")).joinpath("opt").symlink_to("/")
+        with self.assertRaisesRegex(Exception, "/opt is a link to /"):
+            self.open(layers=(str(image),), volumes=(Volume("/opt"),))
+
+    def test_a_mount_of_tmp_shows_the_hosts_and_nothing_of_the_sandboxs_own(self):
+        with tempfile.NamedTemporaryFile(dir="/tmp") as marker:
+            sandbox = self.open(mounts=(Mount("/tmp", "/mounted"),))
+            self.assertEqual(self.sh(sandbox, f"test -e /mounted/{Path(marker.name).name}").returncode, 0)
+
+    @needs_overlay
+    def test_a_folder_in_a_layer_can_be_removed_and_made_again_under_either_kind_of_quota(self):
+        layer = write(self.layer("layer"), {"build/sub/old": ""})
+        for path in layer.rglob("*"):
+            os.chown(path, *owner())
+        for limits in (Limits(), Limits(disk_mb=4096)):
+            if not self.host.why_no_overlay(limits):
+                sandbox = self.open(volumes=(Volume("/w", (str(layer),)),), cwd="/w", limits=limits)
+                self.assertEqual(self.sh(sandbox, "rm -rf build && mkdir build && find").stdout, b".\n./build\n")
 
 
 class NetworkTest(BoxCase, LoopbackCase):
@@ -236,9 +263,27 @@ class LimitTest(BoxCase):
             ctypes.CDLL(None).pthread_exit(None)"""
         self.assertEqual(self.python(code, memory_mb=80).stopped, "memory_limit")
 
-    def test_a_memfd_is_denied_where_only_a_watchdog_counts(self):
-        result = self.python("import os; os.memfd_create('x')")
-        self.assertEqual(b"not implemented" in result.stderr, "memory:watchdog" in self.host.controls)
+    def test_a_memfd_counts_once_as_memory_whether_it_is_open_or_mapped_or_both(self):
+        fill = """import ctypes as c, os, time
+libc = c.CDLL(None); libc.mmap.restype = c.c_void_p
+for _ in range({count}):
+    fd = libc.memfd_create(b"m", 0); os.write(fd, bytes(10 << 20))
+    if {mapped}: c.memset(libc.mmap(None, c.c_size_t(10 << 20), 3, 1, fd, c.c_long(0)), 1, 10 << 20)
+    if {closed}: os.close(fd)
+time.sleep({seconds})"""
+        for mapped, closed in ((False, False), (True, False), (True, True)):
+            with self.subTest(mapped=mapped, closed=closed):
+                fitting = fill.format(count=6, mapped=mapped, closed=closed, seconds=0.3)
+                result = self.python(fitting, memory_mb=100, disk_mb=55)  # on disk, where it must not count
+                self.assertEqual((result.stopped, result.stderr), (None, b""))
+                too_much = fill.format(count=15, mapped=mapped, closed=closed, seconds=20)
+                self.assertEqual(self.python(too_much, memory_mb=100).stopped, "memory_limit")
+
+    def test_memory_is_counted_where_the_kernel_does_not_split_pss_by_kind(self):
+        rollup = "Rss: 900 kB\nPss: 500 kB\nAnonymous: 700 kB\nSwapPss: 12 kB\n"  # as before Linux 5.3
+        proc = os.open(write(self.tmp, {"7/smaps_rollup": rollup}), os.O_RDONLY)
+        self.addCleanup(os.close, proc)
+        self.assertEqual(usage.process_bytes(proc, ["7"], exact=True), 512 << 10)
 
     def test_one_quota_covers_every_volume(self):
         sandbox = self.open(limits=Limits(disk_mb=8))
@@ -275,7 +320,17 @@ for _ in range(2000): os.mkdir('d'); os.chdir('d')"""
                 except BlockingIOError:
                     break
             print(count)"""
+        if "processes:rlimit" not in self.host.controls:
+            self.skipTest("this kernel's RLIMIT_NPROC counts all of a user's processes")
         self.assertEqual([self.python(code, processes=10).stdout for _ in "ab"], [b"9\n", b"9\n"])
+
+    def test_threads_count_as_processes_and_other_sandboxes_do_not(self):
+        code = "import threading as t, time\nfor _ in range({}): t.Thread(target=time.sleep, args=[{}]).start()"
+        self.sh(self.open(), "for n in 1 2 3 4 5 6 7 8 9; do sleep 60 & done")
+        within = self.python(code.format(6, 0.3), processes=10)
+        self.assertEqual((within.returncode, within.stopped), (0, None))
+        over = self.python(code.format(20, 2), processes=10)
+        self.assertTrue(over.stopped == "process_limit" or b"can't start new thread" in over.stderr, over)
 
     def test_output_is_cut_at_its_limit(self):
         result = self.open(limits=Limits(output_mb=1)).run(["head", "-c", "50M", "/dev/zero"])

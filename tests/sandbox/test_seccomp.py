@@ -37,7 +37,8 @@ class FilterTest(unittest.TestCase):
             ("ioctl", (0, 0x5401), ALLOW),
             ("socket", (2,), ALLOW),
             ("socket", (40,), errno.EAFNOSUPPORT),
-            ("memfd_create", (), errno.ENOSYS),
+            ("memfd_create", (), ALLOW),
+            ("memfd_secret", (), errno.ENOSYS),
             ("fchownat", (), ALLOW),
         ]
         for machine, architecture in ARCHITECTURES.items():

@@ -20,7 +20,6 @@ from .messages import Message
 GUESTS = "_bench_guest"  # what `bench.guest` is called inside, where it must not shadow a candidate's modules
 
 _ALL_CHILDREN = 0x40000000  # __WALL: also those cloned to send no signal when they end
-_ALL_DESCRIPTORS = 1 << 20
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
@@ -28,8 +27,11 @@ def set_limits(spec: Message) -> None:
     limits = {resource.RLIMIT_CORE: 0}
     if spec["store"]:
         limits[resource.RLIMIT_FSIZE] = spec["limits"]["disk_mb"] << 20
-    if spec["namespaces"]:  # elsewhere it would count all of the user's processes
+    if spec["process_rlimit"]:
         limits[resource.RLIMIT_NPROC] = spec["limits"]["processes"] + 1
+    elif (allowed := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
+        # It counts all of the user's processes. Until the watchdog ends a fork bomb, a quarter is left for the harness.
+        limits[resource.RLIMIT_NPROC] = allowed * 3 // 4
     for kind, value in limits.items():
         hard = resource.getrlimit(kind)[1]
         value = value if hard == resource.RLIM_INFINITY else min(value, hard)
@@ -56,7 +58,7 @@ def serve(harness: socket.socket, spec: Message) -> NoReturn:
     """Until the harness hangs up, which it also does by dying."""
     signal.set_wakeup_fd(-1)
     os.closerange(3, harness.fileno())
-    os.closerange(harness.fileno() + 1, _ALL_DESCRIPTORS)
+    linux.close_from(harness.fileno() + 1)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # pid 1 gets only the signals that it handles
     sys.modules[GUESTS].__path__ = [spec["guests"]]
     try:
@@ -125,14 +127,7 @@ class _Init:
         messages.close_all(received)
         try:
             os.chdir(request["cwd"])
-            if request["guest"] or request["terminal"] or request["sockets"] != "any":
-                pid = os.fork() or _become(request, fds)
-            else:
-                places = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)]
-                argv, env = request["argv"], request["env"]
-                pid = os.posix_spawn(
-                    _find(argv[0], env), argv, env, file_actions=places, setsid=True, setsigdef=IGNORED_BY_PYTHON
-                )
+            pid = _posix_spawn(request, fds) or os.fork() or _become(request, fds)
         except (OSError, ValueError) as error:
             _answer(sock, {"status": _explain(error, fds[2])})
         else:
@@ -145,6 +140,19 @@ class _Init:
 def _answer(sock: socket.socket, body: Message, *fds: int) -> None:
     with sock, contextlib.suppress(OSError):
         messages.send(sock, body, fds)
+
+
+def _posix_spawn(request: Message, fds: list[int]) -> int | None:
+    """Far quicker than a fork. None where it cannot do all that is asked."""
+    if request["guest"] or request["terminal"] or request["sockets"] != "any":
+        return None
+    places = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)]
+    argv, env = request["argv"], request["env"]
+    program = _find(argv[0], env)
+    try:
+        return os.posix_spawn(program, argv, env, file_actions=places, setsid=True, setsigdef=IGNORED_BY_PYTHON)
+    except NotImplementedError:  # a Python that was built against an old C library has no `setsid`
+        return None
 
 
 def _find(program: str, env: dict[str, str]) -> str:
@@ -174,7 +182,7 @@ def _become(request: Message, fds: list[int]) -> NoReturn:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for number, fd in enumerate(fds):
             os.dup2(fd, number)
-        os.closerange(len(fds), _ALL_DESCRIPTORS)
+        linux.close_from(len(fds))
         if request["terminal"]:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         if request["sockets"] != "any":

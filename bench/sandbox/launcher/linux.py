@@ -18,9 +18,9 @@ NAMESPACES = {
     "cgroup": 0x02000000,
 }
 READ_ONLY, NO_SUID, NO_DEVICES, NO_EXEC = 1, 2, 4, 8  # the same bits for mount() and mount_setattr()
-BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
+REMOUNT, BIND, MOVE, RECURSIVE, UNBINDABLE, PRIVATE = 0x20, 0x1000, 0x2000, 0x4000, 0x20000, 0x40000
 PARENT_DEATH_SIGNAL, DUMPABLE, SECUREBITS, SUBREAPER, NO_NEW_PRIVS = 1, 4, 28, 36, 38
-CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, NET_BIND_SERVICE = 0, 1, 3, 4, 5, 10
+CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, NET_BIND_SERVICE, SYS_CHROOT = 0, 1, 3, 4, 5, 10, 18
 
 MACHINE = os.uname().machine if hasattr(os, "uname") else ""
 MACHINES = ("x86_64", "aarch64")
@@ -48,6 +48,7 @@ _NUMBERS = {
     "io_uring_setup": 425, "open_tree": 428, "move_mount": 429, "fsopen": 430, "fsconfig": 431, "fsmount": 432,
     "fspick": 433, "clone3": 435, "mount_setattr": 442, "memfd_secret": 447, "open_tree_attr": 467,
     "landlock_create_ruleset": 444, "landlock_add_rule": 445, "landlock_restrict_self": 446, "setxattrat": 463,
+    "close_range": 436,
 }.items()}
 # fmt: on
 
@@ -85,7 +86,7 @@ def fork_into(namespaces: Iterable[str]) -> int:
 
 
 def unshare(*namespaces: str) -> None:
-    _syscall("unshare", " ".join(namespaces), sum(NAMESPACES[name] for name in namespaces))
+    _syscall("unshare", " ".join(sorted(namespaces)), sum(NAMESPACES[name] for name in namespaces))
 
 
 def map_ids(pid: int | str, inside: tuple[int, int], outside: tuple[int, int]) -> None:
@@ -110,33 +111,27 @@ def mount(source: str, dest: str, kind: str = "", flags: int = 0, options: str =
     _syscall("mount", what, os.fsencode(source), os.fsencode(dest), kind.encode(), flags, options.encode() or None)
 
 
-def clone_tree(path: str, attributes: int = 0) -> int:
+def clone_tree(path: str) -> int:
     """A detached copy of the mounts at `path`, to be attached later, in any namespace."""
-    tree = _syscall("open_tree", path, _CWD, os.fsencode(path), 1 | os.O_CLOEXEC | _RECURSIVELY)
-    if attributes:
-        _set_attributes(tree, b"", _EMPTY_PATH | _RECURSIVELY, attributes)
-    return tree
+    return _syscall("open_tree", path, _CWD, os.fsencode(path), 1 | os.O_CLOEXEC | _RECURSIVELY)
 
 
 def shift_ids(tree: int, user_namespace: int) -> None:
     _set_attributes(tree, b"", _EMPTY_PATH | _RECURSIVELY, 0x100000, user_namespace)
 
 
-def make_read_only(path: str) -> None:
-    """This one mount; those below it stay as they are."""
-    _set_attributes(_CWD, os.fsencode(path), 0, READ_ONLY)
+def add_flags_recursively(path: str, flags: int) -> None:
+    _set_attributes(_CWD, os.fsencode(path), _RECURSIVELY, flags)
 
 
 def _set_attributes(fd: int, path: bytes, flags: int, attributes: int, user_namespace: int = 0) -> None:
-    # Private, so that what the host mounts later does not appear inside, writable.
-    request = struct.pack("4Q", attributes, 0, PRIVATE, user_namespace)
+    request = struct.pack("4Q", attributes, 0, 0, user_namespace)
     _syscall("mount_setattr", "", fd, path, flags, request, len(request))
 
 
 def attach(tree: int, dest: str) -> None:
     from_fd, follow_links = 0x04, 0x10
     _syscall("move_mount", dest, tree, b"", _CWD, os.fsencode(dest), from_fd | follow_links)
-    os.close(tree)
 
 
 def pivot_root() -> None:
@@ -146,6 +141,14 @@ def pivot_root() -> None:
 
 def detach_old_root() -> None:
     _syscall("umount2", "the old root", b".", 2)
+
+
+def close_from(first: int) -> None:
+    """Close every descriptor from this one up. Some builds of os.closerange would try a million numbers."""
+    try:
+        _syscall("close_range", "", first, 0xFFFFFFFF, 0)
+    except (OSError, ValueError):  # before Linux 5.9, or on a machine whose numbers we lack
+        os.closerange(first, max(map(int, os.listdir("/proc/self/fd"))) + 1)
 
 
 def raise_loopback() -> None:

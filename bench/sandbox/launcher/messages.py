@@ -68,6 +68,12 @@ def _take(sock: socket.socket, size: int) -> tuple[bytes, list[int]]:
     return data, fds
 
 
+def describe(error: BaseException) -> str:
+    if not isinstance(error, OSError):
+        return repr(error)
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
+
+
 def close_all(fds: Sequence[int]) -> None:
     for fd in fds:
         os.close(fd)

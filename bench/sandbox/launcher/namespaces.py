@@ -7,10 +7,18 @@ import signal
 import socket
 import sys
 
-from . import init, linux, messages, root, seccomp
+from . import init, linux, messages, mounts, root, seccomp
 from .messages import Message
 
-_IMITATION_OF_ROOT = (linux.CHOWN, linux.DAC_OVERRIDE, linux.FOWNER, linux.FSETID, linux.KILL, linux.NET_BIND_SERVICE)
+_IMITATION_OF_ROOT = (
+    linux.CHOWN,
+    linux.DAC_OVERRIDE,
+    linux.FOWNER,
+    linux.FSETID,
+    linux.KILL,
+    linux.NET_BIND_SERVICE,
+    linux.SYS_CHROOT,
+)
 
 
 def fork(spec: Message) -> tuple[int, dict[str, int]]:
@@ -42,19 +50,16 @@ def enter(spec: Message, trees: dict[str, int]) -> tuple[Message, dict[str, int]
     """Runs in the child. Returns what the harness needs to know, and the descriptors that it needs to hold."""
     linux.unshare("cgroup")  # only now, in the cgroup that it should see as the root
     linux.mount("", "/", flags=linux.RECURSIVE | linux.PRIVATE)
-    for name, source, attributes in root.sources(spec):
-        if name not in trees:
-            trees[name] = linux.clone_tree(source, attributes)
+    paths = {name: os.open(source, os.O_PATH) for name, source, _ in root.sources(spec) if name not in trees}
     uid, gid = spec["user"]
     os.setresgid(gid, gid, gid)
     os.setresuid(uid, uid, uid)
     linux.prctl(linux.PARENT_DEATH_SIGNAL, signal.SIGKILL)  # after the change of uid, which would clear it
 
-    made, handles = root.build(spec, trees)
+    made, handles = root.build(spec, paths, trees)
     socket.sethostname("bench")
     if "net" in spec["namespaces"]:
         linux.raise_loopback()
-    handles["pidfd"] = os.pidfd_open(1)
     handles["proc"] = os.open("/proc", os.O_RDONLY)
     handles["top"] = os.open("/", os.O_PATH)
     with contextlib.suppress(FileNotFoundError):
@@ -77,7 +82,23 @@ def seal_interpreter() -> None:
     executable, ids = os.path.realpath(sys.executable), (os.geteuid(), os.getegid())
     linux.unshare("user", "mount")
     linux.map_ids("self", ids, ids)
-    linux.attach(linux.clone_tree(executable, linux.READ_ONLY), executable)
+    mounts.bind(executable, executable)
+    mounts.add_flags(executable, linux.READ_ONLY)
+
+
+def refusal() -> str:
+    """What the kernel says to the least that a sandbox needs, or nothing if it agrees. For a throw-away process."""
+    ids = (os.geteuid(), os.getegid())
+    try:
+        linux.unshare(*linux.NAMESPACES.keys() - {"net"})
+        linux.map_ids("self", ids, ids)
+        if os.fork():  # only a child is in the new pid namespace, so it answers
+            os.wait()
+            os._exit(0)
+        linux.mount("proc", "/proc", "proc", linux.NO_SUID | linux.NO_DEVICES | linux.NO_EXEC)
+    except OSError as error:
+        return messages.describe(error)
+    return ""
 
 
 @functools.cache
@@ -88,11 +109,11 @@ def _filter(counted: bool, imitate_root: bool) -> bytes:
 def _open_as_root(spec: Message, trees: dict[str, int]) -> None:
     """Root hands a sandbox what its unprivileged uid could not reach, readable as it is for the files' owner."""
     shifted = {f"mount {index}" for index, mount in enumerate(spec["mounts"]) if not mount["system"]}
-    for name, source, attributes in root.sources(spec, system=False):
+    for name, source, _ in root.sources(spec, system=False):
         try:
-            trees[name] = linux.clone_tree(source, attributes)
-        except PermissionError:
-            return  # root in a container: the child tries for itself
+            trees[name] = linux.clone_tree(source)
+        except OSError:
+            return  # root in a container, or an older kernel: the child tries for itself
         status = os.fstat(trees[name])
         if name in shifted and status.st_uid != spec["owner"][0]:
             with contextlib.suppress(OSError):  # not every file system can; then only what anyone may read is readable

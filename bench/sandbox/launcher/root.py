@@ -1,15 +1,15 @@
 """Builds a sandbox's file system, inside its new mount namespace.
 
-Everything from the host is first held as a detached tree, and attached only after the host's root is gone. So no
-link in an image can make us create or mount anything outside.
+Each part is first mounted, with its flags, in a staging folder. The parts are then moved into place from within a
+chroot that has no /proc yet. So no link in an image can make us create or mount anything outside.
 """
 
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from . import linux
+from . import linux, mounts
 from .messages import Message
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
@@ -25,12 +25,12 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
 def sources(spec: Message, *, system: bool = True) -> Iterator[tuple[str, str, int]]:
-    """All that comes from the host: a name, the path, and the mount's attributes."""
+    """All that comes from the host: its name in the staging folder, its path, and the mount's flags."""
     if spec["store"]:
         yield "store", spec["store"], _PLAIN
     for index, volume in enumerate(spec["volumes"]):
         for depth, layer in enumerate(volume["layers"]):
-            yield f"layer {index} {depth}", layer, _PLAIN | linux.READ_ONLY
+            yield f"{index}.{depth}", layer, _PLAIN | linux.READ_ONLY
     for index, mount in enumerate(spec["mounts"]):
         if system or not mount["system"]:
             yield f"mount {index}", mount["source"], _PLAIN | linux.READ_ONLY
@@ -38,29 +38,89 @@ def sources(spec: Message, *, system: bool = True) -> Iterator[tuple[str, str, i
         yield device, f"/dev/{device}", linux.NO_SUID | linux.READ_ONLY
 
 
-def build(spec: Message, trees: dict[str, int]) -> tuple[list[str], dict[str, int]]:
-    """Returns the paths that were made as mount points, and the harness's handles on the volumes."""
-    # All that can be written lives in one store, which is the quota. Any folder will do to mount it on.
-    if spec["store"]:
-        linux.attach(trees["store"], "/tmp")
-    else:
-        megabytes = spec["limits"]["disk_mb"]
-        linux.mount("bench", "/tmp", "tmpfs", _PLAIN, f"size={megabytes}m,nr_inodes={megabytes * 256 + 64}")
-    os.chdir("/tmp")
-    handles = {"store": os.open(".", _FOLDER)}
-    image = None
-    for index, volume in enumerate(spec["volumes"]):
-        trees[f"volume {index}"] = _volume(index, volume, trees, handles)
-        if volume["path"] == "/":
-            image = trees[f"volume {index}"]
+def build(spec: Message, paths: Mapping[str, int], trees: Mapping[str, int]) -> tuple[list[str], dict[str, int]]:
+    """Each source is in `paths`, as an open path, or in `trees`, as a detached mount.
 
+    Returns the paths that were made as mount points, and the harness's handles on the volumes.
+    """
+    _stage(spec, paths, trees)
+    if not spec["store"]:  # all that can be written lives in one store, which is the quota
+        megabytes = spec["limits"]["disk_mb"]
+        os.mkdir("store")
+        linux.mount("bench", "store", "tmpfs", _PLAIN, f"size={megabytes}m,nr_inodes={megabytes * 256 + 64}")
+    handles = {"store": os.open("store", _FOLDER)}
+    top = "root"
+    for index, volume in enumerate(spec["volumes"]):
+        _volume(index, volume, handles)
+        if volume["path"] == "/":
+            top = f"volume {index}"
+    if top == "root":
+        os.mkdir(top)
+        linux.mount("bench", top, "tmpfs", _PLAIN, "mode=755")
+
+    old_root, new_root = os.open("/", os.O_PATH), os.open(top, os.O_PATH)
+    os.chroot(top)  # the current folder stays outside, so a relative path names a part and an absolute one its place
+    made = _assemble(spec["root"])
+    if top == "root":
+        mounts.add_flags("/", linux.READ_ONLY)
+    os.fchdir(old_root)
+    os.chroot(".")
+    os.fchdir(new_root)
+    linux.pivot_root()
+    linux.detach_old_root()
+    os.chdir("/")
+    return made, handles
+
+
+def _stage(spec: Message, paths: Mapping[str, int], trees: Mapping[str, int]) -> None:
+    """Make the staging folder the current one, and mount the sources in it. Any folder will do to put it on."""
+    linux.mount("bench", "/tmp", "tmpfs", _PLAIN)
+    linux.mount("", "/tmp", flags=linux.UNBINDABLE)  # or a source that holds /tmp would bring it along
+    os.chdir("/tmp")
+    for name, source, flags in sources(spec):
+        fd = trees[name] if name in trees else paths[name]
+        try:
+            (os.mkdir if stat.S_ISDIR(os.fstat(fd).st_mode) else os.mknod)(name)
+            if name in trees:
+                linux.attach(fd, name)
+            else:
+                mounts.bind(f"/proc/self/fd/{fd}", name)
+            mounts.restrict(name, flags)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, source) from None
+
+
+def _volume(index: int, volume: Message, handles: dict[str, int]) -> None:
+    """Set a volume up in the store. The sandbox gets a second mount of it, so the harness's has no submounts."""
+    name, path = f"store/{index}", volume["path"]
+    os.mkdir(name)
+    if volume["layers"]:
+        layers = [f"{index}.{depth}" for depth in range(len(volume["layers"]))]
+        for folder in (f"{name}.upper", f"{name}.work", f"{index}.base"):
+            os.mkdir(folder)
+        lower = "userxattr,lowerdir=" + ":".join(layers)
+        linux.mount("bench", name, "overlay", _PLAIN, f"{lower},upperdir={name}.upper,workdir={name}.work,volatile")
+        if len(layers) > 1:
+            linux.mount("bench", f"{index}.base", "overlay", _PLAIN | linux.READ_ONLY, lower)
+        handles[f"upper {path}"] = os.open(f"{name}.upper", _FOLDER)
+        handles[f"base {path}"] = os.open(f"{index}.base" if len(layers) > 1 else layers[0], _FOLDER)
+    handles[f"root {path}"] = os.open(name, _FOLDER)
+    os.mkdir(f"volume {index}")
+    mounts.bind(name, f"volume {index}")
+    if volume["frozen"]:
+        mounts.add_flags(f"volume {index}", linux.READ_ONLY | linux.NO_EXEC)
+
+
+def _assemble(operations: list[list[str]]) -> list[str]:
+    if os.path.islink("/proc"):
+        raise OSError(0, "the image's /proc is a link")
     made: list[str] = []
-    _change_root(image, made)
-    _devices(trees, made)
-    for action, path, argument in spec["root"]:
+    _make("/proc", made)
+    _devices(made)
+    for action, path, argument in operations:
         if action == "attach":
-            _make(path, made, folder=stat.S_ISDIR(os.fstat(trees[argument]).st_mode))
-            linux.attach(trees[argument], path)
+            _mount_point(path, made, folder=os.path.isdir(argument))
+            mounts.move(argument, path)
         elif action == "hide":
             _hide(path)
         elif action == "folder":
@@ -72,62 +132,33 @@ def build(spec: Message, trees: dict[str, int]) -> tuple[list[str], dict[str, in
             _make(os.path.dirname(path), made)
             os.symlink(argument, path)
             made.append(path)
-    linux.make_read_only("/dev")
-    if image is None:
-        linux.make_read_only("/")
-    return made, handles
-
-
-def _volume(index: int, volume: Message, trees: dict[str, int], handles: dict[str, int]) -> int:
-    """Set a volume up in the store. The sandbox gets a second mount of it, so the harness's has no submounts."""
-    name, path = str(index), volume["path"]
-    os.mkdir(name)
-    if volume["layers"]:
-        layers = [f"{name}.{depth}" for depth in range(len(volume["layers"]))]
-        for folder in (*layers, f"{name}.upper", f"{name}.work", f"{name}.base"):
-            os.mkdir(folder)
-        for depth, layer in enumerate(layers):
-            linux.attach(trees[f"layer {index} {depth}"], layer)
-        lower = "userxattr,lowerdir=" + ":".join(layers)
-        linux.mount("bench", name, "overlay", _PLAIN, f"{lower},upperdir={name}.upper,workdir={name}.work,volatile")
-        if len(layers) > 1:
-            linux.mount("bench", f"{name}.base", "overlay", _PLAIN | linux.READ_ONLY, lower)
-        handles[f"upper {path}"] = os.open(f"{name}.upper", _FOLDER)
-        handles[f"base {path}"] = os.open(f"{name}.base" if len(layers) > 1 else layers[0], _FOLDER)
-    handles[f"root {path}"] = os.open(name, _FOLDER)
-    return linux.clone_tree(name, linux.READ_ONLY | linux.NO_EXEC if volume["frozen"] else 0)
-
-
-def _change_root(image: int | None, made: list[str]) -> None:
-    os.mkdir("root")
-    if image is None:
-        linux.mount("bench", "root", "tmpfs", _PLAIN, "mode=755")
-    else:
-        linux.attach(image, "root")
-    os.chdir("root")
-    linux.pivot_root()
-    if os.path.islink("/proc"):
-        raise OSError(0, "the image's /proc is a link")
-    _make("/proc", made)
+    mounts.add_flags("/dev", linux.READ_ONLY)
     linux.mount("proc", "/proc", "proc", _PLAIN | linux.NO_EXEC)  # allowed only while the host's is still there
-    linux.detach_old_root()
-    os.chdir("/")
+    return made
 
 
-def _devices(trees: dict[str, int], made: list[str]) -> None:
-    _make("/dev", made)
+def _devices(made: list[str]) -> None:
+    _mount_point("/dev", made)
     linux.mount("bench", "/dev", "tmpfs", linux.NO_SUID, "mode=755")
     for device in _DEVICES:
         os.mknod(f"/dev/{device}")
-        linux.attach(trees[device], f"/dev/{device}")
+        mounts.move(device, f"/dev/{device}")
     for name, target in _DEVICE_LINKS.items():
         os.symlink(target, f"/dev/{name}")
     os.mkdir("/dev/pts")
     linux.mount("devpts", "/dev/pts", "devpts", linux.NO_SUID | linux.NO_EXEC, "ptmxmode=0666,mode=620,max=64")
 
 
+def _mount_point(path: str, made: list[str], *, folder: bool = True) -> None:
+    _make(path, made, folder=folder)
+    if os.path.samefile(path, "/"):
+        raise OSError(0, f"the image's {path} is a link to /")
+
+
 def _make(path: str, made: list[str], *, folder: bool = True) -> None:
-    if not os.access(path, os.F_OK, effective_ids=True):
+    try:
+        os.stat(path)
+    except FileNotFoundError:
         _make(os.path.dirname(path), made)
         (os.mkdir if folder else os.mknod)(path)
         made.append(path)

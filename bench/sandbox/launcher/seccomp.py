@@ -20,7 +20,7 @@ _FORBIDDEN = """mount umount2 pivot_root unshare setns open_tree open_tree_attr 
     io_uring_setup kexec_load kexec_file_load init_module finit_module delete_module swapon swapoff reboot syslog
     acct quotactl"""
 # Memory that no process is charged for, so that only a cgroup can count it.
-_UNCOUNTED = "memfd_create memfd_secret msgget semget"
+_UNCOUNTED = "memfd_secret msgget semget"
 # With one uid these can only fail, and package managers stop when they do.
 _IMITATED = "chown fchown lchown fchownat setuid setgid setreuid setregid setresuid setresgid setgroups"
 _PUSH_TO_TERMINAL = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX

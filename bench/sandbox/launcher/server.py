@@ -4,6 +4,7 @@ import contextlib
 import gc
 import importlib
 import os
+import resource
 import select
 import signal
 import socket
@@ -33,22 +34,8 @@ def main(channel: int, scratch: str) -> None:
     _filler = [bytes(size) for size in range(8, 480, 16) for _ in range(16_384 // (size + 40))]
     gc.freeze()  # a child's collector would otherwise touch, and so copy, every page
 
-    harness, ended = socket.socket(fileno=channel), init.watch_children()
-    inits: dict[int, bool] = {}  # whether each has a pid namespace, which dies with it
-    poll = select.poll()
-    poll.register(channel, select.POLLIN)
-    poll.register(ended, select.POLLIN)
     try:
-        while True:
-            if ended not in dict(poll.poll()):
-                sock, spec, _ = messages.accept(harness)
-                with sock:
-                    if pid := _launch(sock, spec):
-                        inits[pid] = bool(spec["namespaces"])
-                continue
-            for pid, status in init.reap(ended):
-                if not inits.pop(pid, True) and status:  # an init was killed, so its processes are now ours
-                    leftovers.kill_descendants(keep=inits)
+        _Server(socket.socket(fileno=channel)).loop()
     except EOFError:
         pass  # the harness has closed us, or has been killed
     finally:
@@ -61,18 +48,74 @@ def main(channel: int, scratch: str) -> None:
             os.rmdir(os.path.dirname(scratch))  # unless another run is using it
 
 
-def _launch(sock: socket.socket, spec: Message) -> int | None:
+class _Server:
+    """The init of a pid namespace has a lifeline, which is a pair of sockets between the harness and us.
+
+    A byte from the harness asks for the init to be killed, which only its parent can do by pid without a race. Our end
+    is shut once the init has been reaped, and that is after every other process of its namespace has ended.
+    """
+
+    def __init__(self, harness: socket.socket) -> None:
+        self.harness = harness
+        self.ended = init.watch_children()
+        self.inits: dict[int, socket.socket | None] = {}  # by pid, with the lifeline
+        self.poll = select.poll()
+        self.poll.register(harness, select.POLLIN)
+        self.poll.register(self.ended, select.POLLIN)
+        self.descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)  # what a sandbox gets; lifelines may need more
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self.descriptors[1], self.descriptors[1]))
+
+    def loop(self) -> None:
+        while True:
+            ready = dict(self.poll.poll())
+            for pid, lifeline in self.inits.items():
+                if lifeline and lifeline.fileno() in ready:
+                    self.poll.unregister(lifeline)
+                    os.kill(pid, signal.SIGKILL)
+            if self.ended in ready:
+                for pid, status in init.reap(self.ended):
+                    self.forget(pid, status)
+            elif self.harness.fileno() in ready:
+                sock, spec, _ = messages.accept(self.harness)
+                with sock:
+                    self.launch(sock, spec)
+
+    def launch(self, sock: socket.socket, spec: Message) -> None:
+        try:
+            ours, theirs = socket.socketpair()
+            with theirs, contextlib.ExitStack() as unless_kept:
+                unless_kept.enter_context(ours)
+                pid = _fork_init(sock, spec, theirs.fileno(), self.descriptors)
+                self.inits[pid] = ours if spec["namespaces"] else None
+                if spec["namespaces"]:
+                    self.poll.register(ours, select.POLLIN)
+                    unless_kept.pop_all()
+        except OSError as error:
+            _report(sock, error)
+
+    def forget(self, pid: int, status: int) -> None:
+        if pid not in self.inits:
+            return
+        if lifeline := self.inits.pop(pid):
+            with contextlib.suppress(KeyError):
+                self.poll.unregister(lifeline)
+            with lifeline:
+                lifeline.shutdown(socket.SHUT_RDWR)  # an init that is still starting has a copy
+        elif status:  # it was killed, so its processes are now ours
+            leftovers.kill_descendants(keep=self.inits)
+
+
+def _fork_init(sock: socket.socket, spec: Message, lifeline: int, descriptors: tuple[int, int]) -> int:
     level = namespaces if spec["namespaces"] else plain
-    try:
-        pid, inherited = level.fork(spec)
-    except OSError as error:
-        _report(sock, error)
-        return None
+    pid, inherited = level.fork(spec)
     if pid:
         return int(pid)
     try:
         facts, handles = level.enter(spec, inherited)
+        if spec["namespaces"]:
+            handles["lifeline"] = lifeline
         messages.send(sock, {**facts, "handles": list(handles)}, list(handles.values()))
+        resource.setrlimit(resource.RLIMIT_NOFILE, descriptors)
         init.serve(sock, spec)
     except BaseException as error:
         _report(sock, error)
@@ -81,9 +124,5 @@ def _launch(sock: socket.socket, spec: Message) -> int | None:
 
 
 def _report(sock: socket.socket, error: BaseException) -> None:
-    if isinstance(error, OSError):
-        text = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
-    else:
-        text = repr(error)
     with contextlib.suppress(OSError):
-        messages.send(sock, {"error": text})
+        messages.send(sock, {"error": messages.describe(error)})
