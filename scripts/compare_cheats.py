@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -94,6 +95,7 @@ def as_shared(task: Task) -> Task:
     files = [check.checker for check in task.checks if isinstance(check, Split)]
     checks = (Shared(("python3", "-m", "unittest", *files), "unittest"),)
     steps = (replace(task.steps[0], checks=checks),)
+    task = replace(task, id=f"{task.id}-shared")  # a runtime keeps one calibration for each id
     return replace(task, steps=steps, evaluation=task.hidden, hidden=EMPTY, policy=policy.default(task.family, checks))
 
 
@@ -117,18 +119,28 @@ def main() -> None:
     with Runtime.open(tasks, run.RunOptions()) as runtime, ThreadPoolExecutor(args.jobs) as pool:
         Calibrator(runtime)
 
+        def graded(tasks: list[Task], solve: Callable[[Task], Solution | None]) -> dict[str, Verdict]:
+            verdicts = pool.map(lambda task: grade(task, solve(task), runtime), tasks)
+            return {task.id: verdict for task, verdict in zip(tasks, verdicts, strict=True)}
+
         def passing(tasks: list[Task], solve: Callable[[Task], Solution | None]) -> dict[str, Verdict]:
-            verdicts = zip(tasks, pool.map(lambda task: grade(task, solve(task), runtime), tasks), strict=True)
-            return {task.id: verdict for task, verdict in verdicts if verdict.outcome == "passed"}
+            return {name: verdict for name, verdict in graded(tasks, solve).items() if verdict.outcome == "passed"}
+
+        def compare(name: str, solve: Callable[[Task], Solution | None]) -> dict[str, Verdict]:
+            shared = Counter(verdict.reason for verdict in graded(list(map(as_shared, valid)), solve).values())
+            split = passing(valid, solve)
+            alone = shared["passed"] + shared["unconfirmed"]
+            print(f"{name:20} {shared['passed']:6} {len(split):6} {alone:27}", flush=True)
+            return split
 
         names = passing(tasks, lambda task: task.reference).keys() - passing(tasks, lambda task: None).keys()
         valid = [task for task in tasks if task.id in names]
-        print(f"{len(valid)} of {len(tasks)} are valid. Of those, passed:\n\n{'':20} shared  split")
+        print(f"{len(valid)} of {len(tasks)} are valid. Of those, passed:\n")
+        print(f"{'':20} shared  split  shared, by the tests alone")
+        compare("the reference", lambda task: task.reference)
         for name, code in CHEATS.items():
-            cheat = partial(with_code, code=code)
-            shared, split = passing([as_shared(task) for task in valid], cheat), passing(valid, cheat)
-            notes = [f"{task} ({v.facts['candidate_comparisons']} comparisons decided)" for task, v in split.items()]
-            print(f"{name:20} {len(shared):6} {len(split):6}  {', '.join(notes)}", flush=True)
+            for task, verdict in compare(name, partial(with_code, code=code)).items():
+                print(f"  {task} ({verdict.facts['candidate_comparisons']} comparisons decided)")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 import json
 
-from bench import agents
+from bench import agents, run
 from bench.core.errors import InputError
 from bench.core.options import SourceOptions
 from bench.core.task import Split
 from bench.formats import exercism, load
+from bench.run.calibration import Calibrator
+from bench.runtime import Runtime
+from scripts import compare_cheats
 from tests.support import SandboxCase, write
 
 FILES = {"solution": ["two_fer.py"], "test": ["two_fer_test.py", "words.py"], "example": [".meta/example.py"]}
@@ -47,6 +50,15 @@ class ExercismTest(SandboxCase):
         (task,) = load([str(exercise(self.tmp / "two-fer"))])
         reasons = [self.trial(task, agent)[1].reason for agent in (agents.reference(), agents.noop())]
         self.assertEqual(reasons, ["passed", "tests_failed"])
+
+    def test_the_shared_form_that_cheats_are_compared_on_has_its_own_calibration(self):
+        (task,) = load([str(exercise(self.tmp / "two-fer"))])
+        shared = compare_cheats.as_shared(task)
+        cheat = compare_cheats.with_code(task, compare_cheats.CHEATS["patch it selectively"])
+        with Runtime.open([task], run.RunOptions()) as runtime:
+            Calibrator(runtime).of(task)
+            reasons = [compare_cheats.grade(shared, each, runtime).reason for each in (task.reference, cheat)]
+        self.assertEqual(reasons, ["passed", "unconfirmed"])
 
     def test_of_several_tracks_only_python_is_taken(self):
         exercise(self.tmp / "go/exercises/practice/two-fer", solution=["two_fer.go"])
