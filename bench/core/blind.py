@@ -17,6 +17,6 @@ class BlindKey:
     comparisons: Mapping[str, str] = field(default_factory=dict)  # of each site whose expected values are hidden
     # By test and site: the expected value of each hit, or else True for each time that the site must hold
     tests: Mapping[str, Mapping[str, list[Any]]] = field(default_factory=dict)
-    # By test and site: the checksum and the file of the function that asserts there, which cannot be rewritten
+    # By test and site: the checksum and the files of the code that asserts there, which cannot be rewritten
     helpers: Mapping[str, Mapping[str, list[Any]]] = field(default_factory=dict)
     lax: tuple[str, ...] = ()  # the sites at which the reference has an operand that equals anything

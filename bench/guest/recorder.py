@@ -12,6 +12,7 @@ from datetime import datetime, timezone
 from itertools import islice
 from json import dumps
 from os import write  # tests may replace `os.write` with a mock
+from types import CodeType, FunctionType
 from typing import Any, Callable
 from zlib import crc32
 
@@ -138,6 +139,39 @@ def _can_fail(case: Any) -> bool:
     return True
 
 
+def _asserting_code(assertion: Any) -> Any:
+    """A checksum, and then the files, of an assertion function and all that it may leave the asserting to."""
+    function = getattr(assertion, "__func__", assertion)
+    if type(function) is not FunctionType:
+        return None
+    classes = type(getattr(assertion, "__self__", None)).__mro__
+    found, pending = set(), [function]
+    while pending:
+        function = pending.pop()
+        if function not in found:
+            found.add(function)
+            pending += _delegates(function, classes)
+    codes = {each.__code__ for each in found}
+    return [sum({crc32(code.co_code) for code in codes}), *sorted({code.co_filename for code in codes})]
+
+
+def _delegates(function: Any, classes: Any) -> Any:
+    """What it wraps, and what it names that is an assertion or is in its own module. A class stands for its methods."""
+    codes = [function.__code__]
+    for code in codes:
+        codes += [each for each in code.co_consts if type(each) is CodeType]
+    module, named = function.__globals__, [vars(function).get("__wrapped__")]
+    for name in {name for code in codes for name in code.co_names}:
+        for value in (scope[name] for scope in (module, *map(vars, classes)) if name in scope):
+            value = value.__func__ if type(value) in (staticmethod, classmethod) else value
+            if issubclass(type(value), type):
+                own = [kind for kind in value.__mro__ if kind.__module__ == module.get("__name__")]
+                named += [each for kind in own for each in vars(kind).values()]
+            elif type(value) is FunctionType and (value.__globals__ is module or "assert" in name):
+                named.append(value)
+    return [each for each in named if type(each) is FunctionType]
+
+
 class Recorder:
     def __init__(self) -> None:
         self._log = os.open(os.path.join(os.path.dirname(__file__), LOG), os.O_WRONLY | os.O_APPEND)
@@ -225,9 +259,10 @@ class Recorder:
             raise AssertionError
 
     def watch(self, site: str, assertion: Callable[..., Any]) -> Callable[..., Any]:
-        code, owner = getattr(assertion, "__code__", None), getattr(assertion, "__self__", None)
-        if owner is None or hasattr(owner, "failureException"):  # and so no method of the candidate's own objects
-            self.note(site, "code", code and [crc32(code.co_code), code.co_filename])
+        owner = getattr(assertion, "__self__", None)
+        is_helper = owner is None or hasattr(owner, "failureException")  # no method of the candidate's own objects
+        if is_helper and self._hits[(self.name, site, "code"), False] < MAX_HITS:
+            self.note(site, "code", _asserting_code(assertion))
 
         def watched(*arguments: Any, **keywords: Any) -> Any:
             return assertion(*[self.operand(site, each) for each in arguments], **keywords)

@@ -45,7 +45,7 @@ def confirm(verdict: Verdict, key: BlindKey, check: Shared, submission: Submissi
 def given_changes(key: BlindKey, submission: Submission) -> BlindKey:
     """Without the assertion functions in files that the work was allowed to change, and did."""
     helpers = {
-        test: {site: code for site, code in sites.items() if not is_changed(code[1], submission)}
+        test: {site: code for site, code in sites.items() if not any(is_changed(f, submission) for f in code[1:])}
         for test, sites in key.helpers.items()
     }
     return replace(key, helpers=helpers)
@@ -123,7 +123,7 @@ def disagreements(key: BlindKey, log: Log) -> Iterator[tuple[str, str]]:
                 agrees = len(reported.get((site, "held"), [])) >= len(expected)
             if not agrees:
                 yield test, site
-        for site, (checksum, _) in key.helpers.get(test, {}).items():
+        for site, (checksum, *_) in key.helpers.get(test, {}).items():
             if not all(isinstance(each, list) and each[:1] == [checksum] for each in reported.get((site, "code"), ())):
                 yield test, site
         for (site, what), values in reported.items():
