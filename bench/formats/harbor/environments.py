@@ -20,8 +20,8 @@ _TEST = f'chmod +x {TESTS}/test.sh; exec "$(command -v bash || echo sh)" -c {TES
 TEST = ("sh", "-c", _TEST)
 
 _LOGS = Copy(Stack(tuple((name, EMPTY) for name in ("agent", "artifacts", "verifier"))), "/logs")
-_WARM = f"""# run tests/test.sh once, and keep what it installs in a layer for the verifier alone
-({_TEST})
+_WARM = """# run tests/test.sh once, and keep what it installs in a layer for the verifier alone
+({test})
 if [ -d /etc/apt/apt.conf.d ]; then echo 'Acquire::Retries "0";' > /etc/apt/apt.conf.d/99offline; fi
 exit 0"""
 _SCRATCH = (TESTS, "/logs", "/tmp", "/var/tmp", "/var/log", "/run")
@@ -62,10 +62,13 @@ def verifier(folder: Path, config: TaskConfig, options: SourceOptions, agents: E
     return environment if agents.image == HOST else replace(environment, user=user or environment.user), bool(built)
 
 
-def warmed(environment: Environment, tests: Tree, granted: Variables) -> tuple[Environment, Variables]:
+def warmed(
+    environment: Environment, tests: Tree, granted: Variables, *, test: str = _TEST, at: str = TESTS
+) -> tuple[Environment, Variables]:
     """With one more layer: what test.sh installs when it runs once, online, on an unsolved task.
 
-    Also the variables that tell installers to make do with that.
+    Also the variables that tell installers to make do with that. For another format, `test` is the shell command that
+    runs its tests, and `at` is their folder.
     """
     if environment.image == HOST:
         return environment, _OFFLINE
@@ -74,8 +77,9 @@ def warmed(environment: Environment, tests: Tree, granted: Variables) -> tuple[E
     discard = _SCRATCH if workdir == "/root" else (workdir, *_SCRATCH)
     # A layer is stored and passed around, so no variable of the host goes into its making.
     env = tuple(pair for pair in environment.env if not any(value and value in pair[1] for _, value in granted))
-    warm = SetupCommand(("sh", "-c", _WARM), workdir, environment.user, env, discard=discard, online=True)
-    return replace(environment, setup=(*environment.setup, Copy(tests, TESTS), warm)), _OFFLINE
+    argv = ("sh", "-c", _WARM.format(test=test))
+    warm = SetupCommand(argv, workdir, environment.user, env, discard=tuple(dict.fromkeys((*discard, at))), online=True)
+    return replace(environment, setup=(*environment.setup, Copy(tests, at), warm)), _OFFLINE
 
 
 def _built(context: Path, table: Fields, options: SourceOptions) -> Environment | None:
