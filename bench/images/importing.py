@@ -40,7 +40,7 @@ def read(transaction: Transaction, name: str, path: Path) -> Image:
 def _seekable(transaction: Transaction, path: Path) -> Path:
     """The path of the archive as a plain file. It may have come compressed, or through a pipe."""
     with path.open("rb") as file:
-        if path.is_file() and not is_compressed(file, path):
+        if path.is_file() and not is_compressed(file):
             return path
         with decompressed(file, path) as plain, (transaction.folder / "archive").open("wb") as out:
             shutil.copyfileobj(plain, out)

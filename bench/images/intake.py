@@ -3,30 +3,46 @@
 import gzip
 import hashlib
 import os
+import shutil
 import stat
 import tarfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import BinaryIO, cast
 
 from bench.core.errors import InputError
+from bench.images import hardlinks
 from bench.images.image import Layer
 from bench.images.store import Transaction
-from bench.images.stream import is_compressed
-from bench.images.unpack import EMPTIED, WHITEOUT, measure
+from bench.images.stream import decompressed, is_compressed, is_zstd
+from bench.images.unpack import EMPTIED, WHITEOUT, LinkLeavesLayer, measure
 from bench.workspace.blobs import CHUNK
 from bench.workspace.nofollow import MAX_DEPTH, OPAQUE
 
 
-def from_archive(transaction: Transaction, file: BinaryIO, where: object, sha256: str | None = None) -> Layer:
-    """`sha256` is what the file's bytes should come to, as they are."""
-    hashed, compressed = hashlib.sha256(), is_compressed(file, where)
-    with (transaction.folder / "layer").open("wb") as raw, raw if compressed else _compressing(raw) as out:
-        while chunk := file.read(CHUNK):
-            hashed.update(chunk)
-            out.write(chunk)
-    if sha256 not in (None, hashed.hexdigest()):
-        raise InputError(where, "does not match its digest, so it is cut short or damaged; get a fresh copy")
+def from_archive(transaction: Transaction, file: BinaryIO, where: object) -> Layer:
+    _receive(transaction, file, where, None)
     return _keep(transaction, where)
+
+
+def from_image(
+    transaction: Transaction, file: BinaryIO, where: object, sha256: str | None, digest: str, below: Sequence[Layer]
+) -> Layer:
+    """`sha256` is what the file's bytes should come to as they are, and `digest` once they are uncompressed."""
+    _receive(transaction, file, where, sha256)
+    try:
+        layer = _keep(transaction, where)
+        found = layer.digest
+    except LinkLeavesLayer:
+        original = (transaction.folder / "layer").replace(transaction.folder / "original")
+        layers: list[hardlinks.Opener] = [partial(transaction.open, each) for each in below]
+        layers.append(lambda: original.open("rb"))
+        with (transaction.folder / "layer").open("wb") as raw, _compressing(raw) as out:
+            found = hardlinks.fill(layers, out, transaction.folder, where)
+        layer = _keep(transaction, where)
+    if found != digest:
+        raise InputError(where, "does not match its digest; get a fresh copy")
+    return layer
 
 
 def from_folders(
@@ -39,6 +55,21 @@ def from_folders(
     with (transaction.folder / "layer").open("wb") as raw, _compressing(raw) as out:
         _pack(out, folders, skip, upper)
     return _keep(transaction, where)
+
+
+def _receive(transaction: Transaction, file: BinaryIO, where: object, sha256: str | None) -> None:
+    path, hashed = transaction.folder / "layer", hashlib.sha256()
+    with path.open("wb") as raw, raw if is_compressed(file) else _compressing(raw) as out:
+        while chunk := file.read(CHUNK):
+            hashed.update(chunk)
+            out.write(chunk)
+    if sha256 not in (None, hashed.hexdigest()):
+        raise InputError(where, "does not match its digest, so it is cut short or damaged; get a fresh copy")
+    with path.open("rb") as received:
+        if is_zstd(received):  # the machine that gets it in a bundle may be unable to read that
+            path.unlink()
+            with decompressed(received, where) as plain, path.open("wb") as raw, _compressing(raw) as out:
+                shutil.copyfileobj(plain, out, CHUNK)
 
 
 def _compressing(raw: BinaryIO) -> BinaryIO:

@@ -12,13 +12,13 @@ from typing import Any, BinaryIO
 from bench.core.errors import InputError
 from bench.images import intake
 from bench.images.archive import MAX_JSON_BYTES, parse_json
-from bench.images.image import Image
+from bench.images.hardlinks import Opener
+from bench.images.image import Image, Layer
 from bench.images.store import Transaction
 
 MAX_LAYERS = 128
 MAX_INDEXES = 4  # one inside another
 
-Opener = Callable[[], AbstractContextManager[BinaryIO]]
 Fetch = Callable[[str, str], AbstractContextManager[BinaryIO]]  # of "manifests" or "blobs", and a digest
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -53,15 +53,15 @@ def assemble(
         raise InputError(where, f"is for {_platform(config)}; get the image for {_here()}, which this machine is")
     if not 0 < len(archives) <= MAX_LAYERS:
         raise InputError(where, f"has {len(archives)} layers; flatten it to between 1 and {MAX_LAYERS}")
-    layers, have = [], transaction.known()
+    layers: list[Layer] = []
+    have = transaction.known()
     for (opener, packed), diff_id in zip(archives, config["rootfs"]["diff_ids"], strict=True):
-        digest, label = sha256(diff_id), f"{where}: layer {diff_id[:19]}"
-        if digest not in have:
+        digest = sha256(diff_id)
+        if not (layer := have.get(digest)):
             with opener() as file:
-                have[digest] = intake.from_archive(transaction, file, label, packed)
-        if have[digest].digest != digest:
-            raise InputError(label, "does not match its digest; get a fresh copy")
-        layers.append(have[digest])
+                layer = intake.from_image(transaction, file, f"{where}: layer {diff_id[:19]}", packed, digest, layers)
+        have[layer.digest] = layer
+        layers.append(layer)
     settings = config.get("config") or {}
     env = tuple((name, value) for name, _, value in (text.partition("=") for text in settings.get("Env") or ()) if name)
     workdir = settings.get("WorkingDir") and posixpath.normpath("/" + settings["WorkingDir"].lstrip("/"))

@@ -156,6 +156,11 @@ class Transaction:
         layers = {layer.digest: layer for image in images for layer in image.layers}
         return {digest: layer for digest, layer in layers.items() if self._store.has(layer_file(digest))}
 
+    def open(self, layer: Layer) -> BinaryIO:
+        """A layer that was added here, or that the store has."""
+        added = self.folder / layer_file(layer.digest)
+        return added.open("rb") if added.is_file() else self._store.open(layer_file(layer.digest))
+
     def layer(self, file: Path, layer: Layer) -> None:
         """Take over a file in `folder` that has been measured. It replaces the store's, which may be damaged."""
         with file.open("rb") as written:

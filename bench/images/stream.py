@@ -12,33 +12,38 @@ from contextlib import contextmanager
 from typing import BinaryIO, cast
 
 from bench.core.errors import InputError
+from bench.images import zstd
 from bench.workspace import nofollow
 from bench.workspace.blobs import CHUNK
 
 MAX_MEMBERS = 5_000_000
 
 _CODECS = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ\0": lzma}
-_ZSTD = (
-    "is compressed with zstd, which Python cannot read; for a file use `zstd -d`, and for an image's layers "
-    "`skopeo copy --dest-compress-format gzip SOURCE oci:FOLDER:TAG`, then import the result"
-)
 _DAMAGED = "is not a tar archive, or is cut short or damaged; get a fresh copy"
 
 
-def is_compressed(file: BinaryIO, where: object) -> bool:
-    head = cast(io.BufferedReader, file).peek(8)
-    if head.startswith(b"\x28\xb5\x2f\xfd"):
-        raise InputError(where, _ZSTD)
-    return head.startswith(tuple(_CODECS))
+def is_compressed(file: BinaryIO) -> bool:
+    return _head(file).startswith(tuple(_CODECS)) or is_zstd(file)
+
+
+def is_zstd(file: BinaryIO) -> bool:
+    return bool(zstd.MAGIC.match(_head(file)))
+
+
+def _head(file: BinaryIO) -> bytes:
+    return cast(io.BufferedReader, file).peek(8)
 
 
 @contextmanager
 def decompressed(file: BinaryIO, where: object) -> Iterator[BinaryIO]:
     """Also turns whatever shows that the archive is damaged into an InputError."""
-    head = cast(io.BufferedReader, file).peek(8) if is_compressed(file, where) else b""
-    codec = next((codec for magic, codec in _CODECS.items() if head.startswith(magic)), None)
+    codec = next((codec for magic, codec in _CODECS.items() if _head(file).startswith(magic)), None)
     try:
-        yield codec.open(file) if codec else file
+        if is_zstd(file):
+            with zstd.opened(file, where) as plain:
+                yield plain
+        else:
+            yield codec.open(file) if codec else file
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, ValueError, OverflowError, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # the system's complaint, not a codec's
             raise

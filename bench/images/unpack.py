@@ -21,6 +21,10 @@ WHITEOUT = ".wh."
 EMPTIED = ".wh..wh..opq"
 
 
+class LinkLeavesLayer(InputError):
+    """A hard link to a file that is not in the same archive."""
+
+
 def measure(file: BinaryIO, where: object) -> Layer:
     """Read the whole archive, and refuse it now if it could not be unpacked later."""
     size, files = 0, set()
@@ -29,7 +33,8 @@ def measure(file: BinaryIO, where: object) -> Layer:
         for path, member in stream.members():
             size += -(-max(member.size, 1) // 4096) * 4096
             if member.islnk() and stream.path(member.linkname) not in files:
-                raise InputError(where, f"{path!r} is a hard link to a file that is not in its layer; do not use it")
+                problem = f"{path!r} is a hard link to a file that is not in its layer; do not use it"
+                raise LinkLeavesLayer(where, problem)
             if not member.isdir():
                 files.add(path)
     return Layer(stream.digest, size)

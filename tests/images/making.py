@@ -96,6 +96,7 @@ class OwnStore:
         super().setUp()
         self.home = self.tmp / "home"
         variables = {"BENCH_HOME": self.home, "DOCKER_CONFIG": self.tmp, "REGISTRY_AUTH_FILE": "", "BENCH_BUNDLE": ""}
+        variables |= {"XDG_RUNTIME_DIR": self.tmp / "runtime", "XDG_CONFIG_HOME": self.tmp / "settings"}
         self.enterContext(mock.patch.dict(os.environ, {name: str(value) for name, value in variables.items()}))
 
     def bench(self, *argv, status=0):

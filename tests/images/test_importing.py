@@ -2,17 +2,20 @@ import bz2
 import gzip
 import json
 import lzma
+import os
 import random
 import subprocess
 import sys
 import tarfile
+from functools import partial
+from unittest import mock
 
 from bench.core.errors import InputError
 from bench.images import importing, names
 from bench.images.cache import Cache
 from bench.images.store import ImageStore
 from tests.images.making import OwnStore, digest, layout, link, tar
-from tests.support import TempCase, environment, eventually, needs_overlay, write
+from tests.support import TempCase, environment, eventually, needs, needs_overlay, write
 
 ROOT = {"bin/sh": "x" * 2000, "etc/issue": "hello"}
 
@@ -92,6 +95,33 @@ class ImportTest(OwnStore, TempCase):
         self.assert_refused(self.file(tar(ROOT | {"../x": ""})), "not a plain relative path")
         self.assert_refused(self.file(tar(ROOT | {"h": link(f"{outside}/kept", tarfile.LNKTYPE)})), "hard link")
 
+    @needs("zstd")
+    def test_zstd_is_read_and_is_stored_in_a_form_that_any_python_reads(self):
+        whole = tar(ROOT | {"large": random.Random(1).randbytes(300_000)})
+        packed = subprocess.run(["zstd"], input=whole, capture_output=True, check=True).stdout
+        skipped = b"\x50\x2a\x4d\x18" + bytes(4)
+        for data in (packed, skipped + packed + skipped):
+            self.bench("image", "import", "z", self.file(data))
+        self.assert_refused(self.file(packed[:-2]), "cut short")
+        with mock.patch.dict(os.environ, PATH=""), mock.patch.dict(sys.modules, {"compression.zstd": None}):
+            self.assertEqual(self.unpacked("z").name, digest(whole)[7:])
+            self.assert_refused(self.file(packed), "install the zstd program")
+
+    def test_a_hard_link_into_a_lower_layer_gets_the_file_that_shows_there(self):
+        hard = partial(link, kind=tarfile.LNKTYPE)
+        base = {"usr/bin/a": "old", "usr/bin/b": hard("usr/bin/a"), "bin": link("usr/bin"), "gone": "", "d/x": ""}
+        middle = {"usr/bin/a": "new", ".wh.gone": "", "d/.wh..wh..opq": ""}
+        top = {"own": "own", "one": hard("bin/a"), "two": hard("./usr/bin/a"), "b": hard("bin/b"), "c": hard("own")}
+        self.store("first", base, middle, top)
+        self.store("second", base, top)
+        for name, texts in (("first", "own new new old own"), ("second", "own old old old own")):
+            found = self.unpacked(name)
+            self.assertEqual(" ".join((found / each).read_text() for each in top), texts)
+            self.assertTrue((found / "one").samefile(found / "two"))
+        for target in ("gone", "d/x", "usr", str(self.file(b"the host's"))):
+            files = layout([tar(base), tar(middle), tar({"h": hard(target)})])
+            self.assert_refused(self.file(tar(files)), "hard link to a file that no layer has")
+
     def test_bad_input_is_named_and_leaves_the_store_as_it_was(self):
         self.store("kept", ROOT)
         whole, files = tar(ROOT), layout([tar({"new": ""}), tar({"last": "intact"})])
@@ -101,7 +131,7 @@ class ImportTest(OwnStore, TempCase):
             ("cut short", whole[:2560]),  # between two members
             ("cut short", gzip.compress(whole)[:-9]),
             ("not a tar archive", b""),
-            ("zstd -d", b"\x28\xb5\x2f\xfd" + bytes(99)),
+            ("(cut short|install the zstd program)", b"\x28\xb5\x2f\xfd" + bytes(99)),
             ("neither bin/ nor usr/", tar({"rootfs/bin/sh": ""})),
             ("does not match its digest", tar(changed)),
             (

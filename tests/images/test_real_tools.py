@@ -93,9 +93,9 @@ class RealToolsTest(InImage):
         self.assertEqual(len(images), 1)
 
         self.copy("oci:zstd:app", "--dest-compress-format=zstd")
-        self.assertIn("--dest-compress-format gzip", self.bench("image", "import", "zstd", self.tmp / "zstd", status=2))
-        self.tool("skopeo", "--insecure-policy", "copy", "--dest-compress-format", "gzip", "oci:zstd:app", "oci:gz:app")
-        self.bench("image", "import", "zstd", self.tmp / "gz")
+        if shutil.which("zstd"):
+            self.bench("image", "import", "zstd", self.tmp / "zstd")
+            self.assertEqual({ImageStore().image("zstd")}, images)
 
     @unittest.skipUnless(DEBIAN, "BENCH_TEST_DEBIAN does not name a tar archive of a debootstrap root")
     def test_apt_and_pip_work_in_a_pulled_debian_and_their_work_reaches_a_fresh_copy(self):
