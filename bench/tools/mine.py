@@ -58,7 +58,7 @@ def task_from_fix(
         fix = bugfix.read(repo, commit)
         checks = bugfix.guesses(fix)
         if test_command:
-            evident = next((name for name in GENERAL if name in test_command), "junit")
+            evident = next((name for name in ("pytest", "unittest") if name in test_command), "junit")
             checks = [Shared(("sh", "-c", test_command), parser or evident)]
         if not checks:
             raise InputError("--test-command", "is needed for these tests; give a command that writes a JUnit report")

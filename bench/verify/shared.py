@@ -46,7 +46,9 @@ def _run(check: Shared, submission: Submission, stale: Sequence[str]) -> tuple[R
 
 
 def judge(check: Shared, result: Result, report: Report) -> Verdict:
-    statuses = report.tests if report.exact else with_groups(report.tests, {*check.must_pass, *check.must_not_break})
+    statuses = report.aliases | report.tests
+    if not report.exact:
+        statuses = with_groups(statuses, {*check.must_pass, *check.must_not_break})
     required: dict[str, str] = {name: statuses.get(name, "not found") for name in check.must_pass}
     for name in check.must_not_break if check.must_pass else (*check.must_not_break, *report.tests):
         if statuses.get(name) != "skipped":

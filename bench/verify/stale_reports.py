@@ -34,7 +34,7 @@ class Lookalike:
 
     def shows_in(self, report: Report) -> bool:
         """A report can be put together from pieces, none of which names a test."""
-        return not self.tests.isdisjoint(report.tests) or self.tail in report.data
+        return not self.tests.isdisjoint([*report.tests, *report.aliases]) or self.tail in report.data
 
 
 def remove(

@@ -13,7 +13,7 @@ Status = Literal["passed", "skipped", "failed"]
 
 BEST_FIRST: tuple[Status, ...] = ("passed", "skipped", "failed")
 MAX_BYTES = 64 << 20
-SEPARATORS = (".", "::", "[", "/")  # between the name of a group and the rest of a test's
+SEPARATORS = (".", "::", "[", "(", "{", "/", " > ")  # between the name of a group and the rest of a test's
 
 # Each module has `run(check, workspace) -> (Result, Report)`, which runs the tests and reads what they left.
 # One whose command brings the tests itself also has `apply_tests` and `replace_tests`, for the blind run.
@@ -21,6 +21,10 @@ PARSERS = {
     "pytest": "bench.verify.parsers.events",
     "unittest": "bench.verify.parsers.events",
     "junit": "bench.verify.parsers.junit",
+    **dict.fromkeys(
+        ("go", "cargo", "tap", "jest", "vitest", "googletest", "phpunit", "minitest", "testunit"),
+        "bench.verify.parsers.printed",
+    ),
     "swebench": "bench.formats.swebench.parser",  # a check adds "-" and the dialect of its logs
 }
 REWARD_PARSER = "bench.formats.harbor.reward"  # for a Script, with `read(workspace, output) -> Verdict`
@@ -34,10 +38,15 @@ class Report:
     exact: bool = False  # a name stands for one test, and never for the tests below it
     problem: str = ""  # why the report could not be read
     data: bytes = b""  # what it was read from, where a command can put that together from files
+    aliases: dict[str, Status] = field(default_factory=dict)  # other names by which a task may ask for those tests
 
     def add(self, name: str, status: Status) -> None:
         """A test that is reported twice keeps the worse status, so that a later line cannot undo a failure."""
-        self.tests[name] = max(status, self.tests.get(name, status), key=BEST_FIRST.index)
+        self.tests[name] = worse(status, self.tests.get(name, status))
+
+
+def worse(one: Status, other: Status) -> Status:
+    return max(one, other, key=BEST_FIRST.index)
 
 
 def of(check: Shared) -> ModuleType:
@@ -52,7 +61,7 @@ def with_groups(tests: dict[str, Status], names: set[str]) -> dict[str, Status]:
         for test, status in tests.items():
             for end in lengths:
                 if test.startswith(SEPARATORS, end) and (group := test[:end]) in groups:
-                    statuses[group] = max(status, statuses.get(group, status), key=BEST_FIRST.index)
+                    statuses[group] = worse(status, statuses.get(group, status))
     return statuses
 
 
