@@ -18,6 +18,7 @@ SAMPLES = {
     ),
     "options": ("PASSED t[/tmp/x/y.dcm]\nERROR t[//h/p]", {"t[/y.dcm]": "PASSED", "t[//h/p]": "ERROR"}),
     "v2": ("\x1b[32mPASSED\x1b[0m t[a b]\nFAILED u - a b\nv XFAIL", {"t[a b]": "PASSED", "u": "FAILED", "v": "XFAIL"}),
+    "v2_cut": ("PASSED t[a b]\nFAILED [ 5%] u - a\nv XFAIL", {"t[a": "PASSED", "u": "FAILED", "v": "XFAIL"}),
     "matplotlib": ("PASSED t[MouseButton.RIGHT]", {"t[3]": "PASSED"}),
     "seaborn": ("t PASSED [ 5%]\nPASSED u\nFAILED v - x\nXFAIL w", {"t": "PASSED", "u": "PASSED", "v": "FAILED"}),
     "sympy": (

@@ -1,4 +1,4 @@
-"""Test logs, read as SWE-bench reads them.
+"""The logs of Python's test runners, read as SWE-bench reads them.
 
 The published lists of tests were made by upstream's parsers and hold their quirks: ids cut at a space, and a test named
 `[100%]`. A better parser would find none of those. So each dialect here yields what upstream's does, in linear time.
@@ -11,6 +11,15 @@ from collections.abc import Callable, Iterable, Iterator
 Results = Iterator[tuple[str, str]]  # a test's name, and the word for how it ended
 
 WORDS = ("PASSED", "FAILED", "ERROR", "SKIPPED", "XFAIL")
+
+# Upstream names a parser after each Python repository. These are the ones that differ, with all the names of each.
+_NAMES = {
+    "pytest": "pytest astroid flask marshmallow pvlib pvlib-python pyvista sqlfluff xarray",
+    "options": "pytest_options pydicom requests pylint",
+    "v2": "pytest_v2 astropy scikit scikit-learn sphinx",
+    **{name: name for name in ("django", "matplotlib", "seaborn", "sympy")},
+}
+PYTHON = {name: dialect for dialect, names in _NAMES.items() for name in names.split()}
 
 _COLOUR = re.compile(r"\[\d+m")
 _CONTROL = dict.fromkeys(range(1, 32))
@@ -61,6 +70,15 @@ def _v2(lines: Iterable[str]) -> Results:
                 yield " ".join(words[1:]), words[0]
         elif line.endswith(WORDS) and len(words := line.split()) > 1:
             yield " ".join(words[:-1]), words[-1]
+
+
+def _v2_cut(lines: Iterable[str]) -> Results:
+    """As it was when SWE-Gym and SWE-rebench copied it, with ids cut at a space."""
+    for line in map(plain, lines):
+        if line.startswith(WORDS):
+            yield from _pytest([re.sub(r"^FAILED\s*+\[[^\]]*+\]", "FAILED", line)])
+        elif line.endswith(WORDS) and len(words := line.split()) > 1:
+            yield words[0], words[1]
 
 
 def _seaborn(lines: Iterable[str]) -> Results:
@@ -123,6 +141,7 @@ DIALECTS: dict[str, Callable[[Iterable[str]], Results]] = {
     "pytest": _pytest,
     "options": _options,
     "v2": _v2,
+    "v2_cut": _v2_cut,
     "matplotlib": _matplotlib,
     "seaborn": _seaborn,
     "sympy": _sympy,

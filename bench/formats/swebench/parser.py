@@ -8,8 +8,9 @@ from dataclasses import replace
 from bench.core.task import Shared, Task
 from bench.core.tree import Inline, Stack
 from bench.formats.swebench import logs, scripts
+from bench.formats.swebench.languages import READERS
 from bench.sandbox import Result
-from bench.verify.parsers import Report, Status
+from bench.verify.parsers import MAX_BYTES, Report, Status, lines
 from bench.workspace import trees
 from bench.workspace.workspace import Workspace
 
@@ -22,18 +23,31 @@ _STATUSES: dict[str, Status] = {
     "FAILED": "failed",
     "ERROR": "failed",
 }
+_SUMMARIES = ("pytest", "options", "v2", "v2_cut", "matplotlib")  # the dialects that read what `pytest -rA` adds
+# With no network, a package manager should use what it has, or give up at once.
+_OFFLINE = {
+    "PIP_NO_INDEX": "1",
+    "CARGO_NET_OFFLINE": "true",
+    "COMPOSER_DISABLE_NETWORK": "1",
+    "npm_config_offline": "true",
+}
 
 
 def run(check: Shared, workspace: Workspace) -> tuple[Result, Report]:
     sandbox, token = workspace.sandbox, os.urandom(8).hex()
-    # With no network, pip should give up at once. In a repository of one commit, `git show` would print every file.
-    env = {"PIP_NO_INDEX": "1", "GIT_CONFIG_PARAMETERS": "'log.showroot=false'"}
+    # In a repository of one commit, `git show` would print every file.
+    env = _OFFLINE | {"GIT_CONFIG_PARAMETERS": "'log.showroot=false'"}
+    dialect = check.parser.partition("-")[2]
+    script = (workspace.read(check.command[0], MAX_BYTES) or b"").decode(errors="replace")
+    if dialect in _SUMMARIES and "-rA" not in script.rpartition(START)[2]:
+        # A wrapper runs pytest, and may rely on a setting that only the row's own image has.
+        env["PYTEST_ADDOPTS"] = f"{sandbox.env.get('PYTEST_ADDOPTS', '')} -rA"
     argv = traced(sandbox.path(check.command[0]), token)
     result = sandbox.run(argv, timeout=sandbox.plan.limits.verify_seconds, env=env, merge=True)
     tests = between_markers(result.stdout.decode("utf-8", "replace"), token)
     if tests is None:
         return result, Report(problem="the script did not get to the end of its tests")
-    report = parse(check.parser.partition("-")[2], tests[0], check.must_pass, check.must_not_break)
+    report = parse(dialect, tests[0], check.must_pass, check.must_not_break)
     return replace(result, returncode=tests[1]), report
 
 
@@ -58,7 +72,7 @@ def traced(script: str, token: str) -> list[str]:
 
     The script shows the candidate's diff before the tests run, so a marker without the token may be the candidate's.
     """
-    return ["bash", "-c", f"PS4='+ {token} $? '; . \"$0\"", script]
+    return ["bash", "-c", f"PS4='+ {token} $? '; set -x; . \"$0\"", script]
 
 
 def between_markers(output: str, token: str) -> tuple[str, int] | None:
@@ -73,7 +87,12 @@ def between_markers(output: str, token: str) -> tuple[str, int] | None:
 
 def parse(dialect: str, log: str, must_pass: Sequence[str], must_not_break: Sequence[str]) -> Report:
     """Upstream's reading, except that a test which never ran has not passed."""
-    log = log.replace("\r\n", "\n").replace("\r", "\n")
+    log = lines.with_newlines(log)
+    if dialect in READERS:
+        try:
+            return Report(dict(lines.read(READERS[dialect], log)), exact=True)
+        except lines.Unreadable as error:
+            return Report(problem=str(error))
     words = logs.parse(dialect, log)
     for name in _never_ran(dialect, log):
         if words.get(name) == "XFAIL":
@@ -91,10 +110,10 @@ def parse(dialect: str, log: str, must_pass: Sequence[str], must_not_break: Sequ
 
 def _never_ran(dialect: str, log: str) -> list[str]:
     """`xfail(run=False)`. Before version 7, pytest gives the reason on the next line."""
-    lines = log.split("\n") if "[NOTRUN]" in log else []
+    rows = log.split("\n") if "[NOTRUN]" in log else []
     marked = [
         line
-        for line, after in zip(lines, [*lines[1:], ""], strict=False)
+        for line, after in zip(rows, [*rows[1:], ""], strict=False)
         if "[NOTRUN]" in line or (after.startswith(" ") and "[NOTRUN]" in after)
     ]
     return list(logs.parse(dialect, "\n".join(marked)))

@@ -2,9 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 TESTBED = "/testbed"
+CONDA = "/opt/miniconda3"
 EVALUATION = "/evaluation"
 REPLACEMENTS = "replacements"  # a folder in that, of blinded tests
 IMPORT_PATH = f"{TESTBED}/src:{TESTBED}/lib:{TESTBED}"
@@ -33,6 +34,10 @@ git config user.email developer@example.com
 git config gc.auto 0
 git reset -q
 """
+# A script that builds the project may update its submodules, and git keeps those in the repository's own folder.
+FORGET_ALL_BUT_SUBMODULES = FORGET_THE_FUTURE.replace(
+    "rm -rf .git\n", "[ ! -d .git/modules ] || mv .git/modules $past/\nrm -rf .git\n"
+)
 
 _CLASSIC = """\
 #!/bin/bash
@@ -44,6 +49,21 @@ for file in {files}; do git checkout {base} -- "$file" || rm -rf -- "$file"; don
 git apply -v {evaluation}/test.patch || exit
 : '>>>>> Start Test Output'
 {command}
+: '>>>>> End Test Output'
+"""
+
+_COMPOSED = """\
+#!/bin/bash
+set -xo pipefail
+export LANG=C.UTF-8 LC_ALL=C.UTF-8
+cd {testbed}
+{before}
+cd {testbed}
+for file in {files}; do git checkout {base} -- "$file" || rm -rf -- "$file"; done
+git apply -v {evaluation}/test.patch || exit
+{build}
+: '>>>>> Start Test Output'
+{commands}
 : '>>>>> End Test Output'
 """
 
@@ -59,17 +79,47 @@ _DATA = (".json", ".png", "csv", ".txt", ".md", ".jpg", ".jpeg", ".pkl", ".yml",
 
 def classic(name: str, base: str, patch: str, command: str | None) -> dict[str, str]:
     """The evaluation lane for a row with no `eval_script`: the repository's runner, on the test patch's files."""
-    targets = [new for _, new in _headers(patch) if not new.endswith(_DATA)]
+    files = [new for _, new in _headers(patch) if not new.endswith(_DATA)]
     if name == "django":
-        targets = [path.removesuffix(".py").removeprefix("tests/").replace("/", ".") for path in targets]
+        files = [path.removesuffix(".py").removeprefix("tests/").replace("/", ".") for path in files]
     script = _CLASSIC.format(
         testbed=TESTBED,
         imports=IMPORT_PATH,
         evaluation=EVALUATION,
         files=shlex.join(paths(patch)),
         base=base,
-        command=f"{command or _COMMANDS.get(name, 'pytest -rA')} {shlex.join(targets)}".strip(),
+        command=f"{command or _COMMANDS.get(name, 'pytest -rA')} {shlex.join(files)}".strip(),
     )
+    return _lane(script, patch)
+
+
+def composed(
+    base: str, patch: str, before: Sequence[str], commands: Sequence[str], build: Sequence[str] = ()
+) -> dict[str, str]:
+    """The lane for a row that brings commands. The test patch is applied after `before`, and before `build`."""
+    script = _COMPOSED.format(
+        testbed=TESTBED,
+        evaluation=EVALUATION,
+        files=shlex.join(paths(patch)),
+        base=base,
+        before="\n".join(before),
+        build="\n".join(build),
+        commands="\n".join(commands),
+    )
+    return _lane(script, patch)
+
+
+def activation(installations: Sequence[str]) -> str:
+    return " || ".join(f"source {folder}/bin/activate" for folder in installations) + " && conda activate testbed"
+
+
+def targets(patch: str) -> list[str]:
+    """The files that a test patch leaves for a runner to run."""
+    deleted = {new for _, new in _headers(patch, r"\ndeleted file")}
+    return [new for _, new in _headers(patch) if new not in deleted and not new.endswith(_DATA)]
+
+
+def _lane(script: str, patch: str) -> dict[str, str]:
     return {"eval.sh": script, "test.patch": patch if patch.endswith("\n") else patch + "\n"}
 
 
