@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING
 
 from bench.core.candidate import OnUsage
 from bench.core.deadline import Deadline
-from bench.core.errors import InputError
-from bench.core.options import AgentOptions, read_variable
+from bench.core.errors import InputError, listing
+from bench.core.options import AgentOptions, read_variable, say_nothing
 from bench.core.outages import Outages
-from bench.core.task import Task
+from bench.core.task import ANY_HOST, Task
 from bench.core.trace import Trace
 from bench.sandbox import Mount
 
 if TYPE_CHECKING:  # these load ssl and urllib, which most runs do without
     from bench.network.egress import Egress
     from bench.network.relay import Relay
+
+MakeRelay = Callable[[Trace, Deadline, Outages, OnUsage], "Relay"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Permissions:
     egress: Egress | None = None
     offline: bool = False  # run a task even without the hosts that it asks for
     on_request: bool = False  # only a task that asks for hosts gets `egress`
-    relay: Callable[[Trace, Deadline, Outages, OnUsage], Relay] | None = None  # makes one for each step
+    relay: MakeRelay | None = None  # makes one for each step
 
     @classmethod
     def of(cls, options: AgentOptions) -> Permissions:
@@ -48,15 +50,19 @@ class Permissions:
             return []
         return self.egress.lacks(task.brief.hosts, task.id) if self.egress else list(task.brief.hosts)
 
-    def require_hosts(self, tasks: Sequence[Task]) -> None:
-        """Refuse tasks that ask for hosts which were not granted: their failures would say nothing of the agent."""
+    def require_hosts(self, tasks: Sequence[Task], warn: Callable[[str], None] = say_nothing) -> None:
+        """Refuse tasks that ask for hosts which were not granted: their failures would say nothing of the agent.
+
+        That a task needs some host which it does not name is a guess, and gives only a warning.
+        """
         missing = {task.id: self.missing_hosts(task) for task in tasks}
-        ids = [name for name, hosts in missing.items() if hosts]
+        if guessed := [name for name, hosts in missing.items() if hosts == [ANY_HOST]]:
+            warn(f"Warning: {listing(guessed)}: the reference seems to download, and agents have no --allow-host")
+        ids = [name for name, hosts in missing.items() if hosts and name not in guessed]
         if ids:
-            hosts = dict.fromkeys("HOST" if host == "*" else shlex.quote(host) for id in ids for host in missing[id])
-            who = ", ".join(ids[:10]) + (f" and {len(ids) - 10} more" if len(ids) > 10 else "")
+            hosts = dict.fromkeys(shlex.quote(host) for id in ids for host in missing[id])
             remedy = " ".join(f"--allow-host {host}" for host in hosts) + ", --exclude ID, or --offline to go without"
-            raise InputError(who, f"needs hosts that were not granted; add {remedy}")
+            raise InputError(listing(ids), f"needs hosts that were not granted; add {remedy}")
 
 
 NO_PERMISSIONS = Permissions()

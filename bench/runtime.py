@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from bench.core import places
 from bench.core.candidate import OnUsage, ignore_usage
 from bench.core.closing import Closing
-from bench.core.errors import HostError, InputError
+from bench.core.errors import HostError, InputError, listing
 from bench.core.judge import Judge
 from bench.core.options import RunOptions, say_nothing
 from bench.core.outages import Outages
@@ -58,6 +58,7 @@ class Runtime(Closing):
         self.secrets = secrets or Secrets.of(judge)
         self.workspaces = WorkspaceFactory(host, roots)
         self._mounted: set[Mount] = set()
+        self._warned: set[str] = set()
 
     @classmethod
     def open(
@@ -96,8 +97,17 @@ class Runtime(Closing):
         calibrate = None if is_reference else partial(self.calibrate, task, permissions)
         judge = self.judge
         ask_judge = (lambda prompt: judge.ask(prompt, self.reporting(on_judge_usage))) if judge else None
-        is_blind = self.is_blind(task)
-        services = Services(self.workspaces, self.graders, self.outages, self.on_usage, ask_judge, calibrate, is_blind)
+        relay = getattr(judge, "relay", None)
+        services = Services(
+            self.workspaces,
+            self.graders,
+            self.outages,
+            self.on_usage,
+            ask_judge,
+            calibrate,
+            self.is_blind(task),
+            partial(relay, outages=self.outages, on_usage=on_judge_usage) if relay else None,
+        )
         return Trial(task, services, permissions, blobs, attempt, timed)
 
     def reporting(self, on_usage: OnUsage) -> Runtime:
@@ -123,6 +133,19 @@ class Runtime(Closing):
             except InputError as error:
                 raise InputError(task.id, str(error)) from None
         self.workspaces.copies.expect(task, self.notice)
+
+    def check_judge(self, tasks: Sequence[Task]) -> None:
+        """A script that cannot reach its model would give every agent 0."""
+        asking = listing([task.id for task in tasks if task.asks_model])
+        if asking and not hasattr(self.judge, "relay"):
+            raise InputError(asking, "its verifier asks a model; name one with --judge-model, or use --exclude")
+        if asking and not self.host.has_loopback:
+            raise InputError(asking, f"its verifier asks a model, which {self.host.isolation} isolation cannot reach")
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.notice(text)
 
     def check_permissions(self, permissions: Permissions, label: str) -> None:
         """Refuse what this host cannot give an agent. Tasks and runs that lie under a mount become blocked."""

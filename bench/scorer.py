@@ -128,6 +128,7 @@ class Scorer(Closing):
             import_module(f"bench.verify.{kind}")
         runtime = Runtime.open(tasks, self._options, self._judge)
         with runtime.closed_on_error():
+            runtime.check_judge(tasks)
             runtime.check_permissions(permissions, "an episode")
             Calibrator(runtime, not self._options.no_calibration)
         return runtime

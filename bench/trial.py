@@ -23,9 +23,10 @@ from bench.core.deadline import Deadline
 from bench.core.errors import BenchError, Fault
 from bench.core.outages import Outages
 from bench.core.task import Step, Task
+from bench.core.text import clip
 from bench.core.trace import Trace
-from bench.core.tree import Stack, Tree
-from bench.core.verdict import REASONS, Observation, Verdict, combine, weakest
+from bench.core.tree import EMPTY, Stack, Tree
+from bench.core.verdict import REASONS, Observation, Verdict, combine, weakest, weighted
 from bench.permissions import Permissions
 from bench.sandbox import Result, Sandbox
 from bench.verify import assurance, calibration
@@ -48,6 +49,7 @@ _BASH_WITH_RC = f"""if [ -f ~/.bashrc ] && command -v bash >/dev/null; then
     exec bash -c '. "$0.rc" 2>/dev/null; . "$0"' "$0"
 fi
 {BASH}"""
+SETUP_SECONDS = 1800  # for each command that sets up a step
 MAX_RELAY_WAIT = 1800  # seconds; a program that can make its provider fail must not live for ever by that
 _VAGUE = ("check_failed", "tests_failed", "tests_missing", "low_reward", "no_reward", "apply_failed", "capture_refused")
 
@@ -63,6 +65,7 @@ class Services:
     ask_judge: Callable[[str], str] | None
     calibrate: Callable[[], Calibration] | None  # None in a trial of the reference itself
     is_blind: bool  # whether a shared check's pass is put to the blind run
+    judge_relay: Callable[[Trace, Deadline], Relay] | None = None
 
 
 class Trial(Closing):
@@ -83,7 +86,7 @@ class Trial(Closing):
         self.blobs = blobs or services.workspaces.scratch_blobs()
         self._scratch = None if blobs else self.blobs.folder
         self._services, self._workspaces, self._permissions = services, services.workspaces, permissions
-        self._seconds = task.brief.limits.agent_seconds if timed else math.inf
+        self._timed = timed
         self._mounts: dict[str, Tree] = {}
         self._workspace: Workspace | None = None
         self._attachments = ExitStack()  # the step's timer, proxy and relay
@@ -254,12 +257,14 @@ class Trial(Closing):
         sandbox.require_host()  # before an agent is paid for work that cannot count
         if self.steps and (self.finished or not self.step.fresh):
             workspace.apply(self.steps[-1].changes, self.blobs)
-        max_extension = MAX_RELAY_WAIT if permissions.relay else math.inf
-        self.deadline = Deadline(self._seconds, max_extension, sandbox.conditions.clock)
         self._oom_kills = machine.oom_kills()
-        self._attachments.enter_context(self._timer(sandbox))
         if permissions.egress and (self.task.brief.hosts or not permissions.on_request):
             self._attachments.enter_context(permissions.egress.attached(sandbox, self.trace.deny))
+        if not self.finished:
+            self._set_up_step(workspace)
+        seconds = min(self.step.seconds or math.inf, self.task.brief.limits.agent_seconds) if self._timed else math.inf
+        self.deadline = Deadline(seconds, MAX_RELAY_WAIT if permissions.relay else math.inf, sandbox.conditions.clock)
+        self._attachments.enter_context(self._timer(sandbox))
         sandbox.env.update(permissions.env)
         if permissions.relay:
             self._relay = permissions.relay(self.trace, self.deadline, self.outages, self.on_usage)
@@ -267,6 +272,16 @@ class Trial(Closing):
         for tree in self._unwritten:
             workspace.write_tree(tree)
         return workspace
+
+    def _set_up_step(self, workspace: Workspace) -> None:
+        """What this writes is captured with the agent's work. In the first step, a failure is the task's."""
+        workspace.write_tree(self.step.files)
+        for argv in self.step.setup:
+            result = workspace.sandbox.run(argv, timeout=SETUP_SECONDS, merge=True)
+            if result.returncode or result.stopped:
+                said = clip(result.stdout.decode(errors="replace"), 4000)
+                problem = f"the set-up or health check of step {len(self.steps) + 1} failed\n{said}"
+                raise Fault("setup_failed" if self.steps else "task_error", problem)
 
     def _close_sandbox(self) -> None:
         self._attachments.close()
@@ -308,7 +323,8 @@ class Trial(Closing):
 
     def _capture(self) -> tuple[tuple[Change, ...], str | None]:
         """The changes, or else why they could not be captured."""
-        if not self._workspace and len(self.task.steps) == 1 and not self._is_serving:
+        is_plain = len(self.task.steps) == 1 and self.step.files == EMPTY and not self.step.setup
+        if not self._workspace and is_plain and not self._is_serving:
             files = Stack(tuple(("", tree) for tree in self._unwritten))
             changes = self._workspaces.preview(self.task.brief, files, self.blobs)
             if changes is not None:
@@ -362,20 +378,27 @@ class Trial(Closing):
     def _grade(self) -> Verdict:
         task, host, steps = self.task, self._workspaces.host, self.candidate.steps
         live = self._workspace.sandbox if self._workspace and task.services is not None else None
-        parts, denials, ask_judge = [], [], self._services.ask_judge
+        services, denials = self._services, []
+        parts: list[Verdict] = []
         claimed = weakest([assurance(check) for check in task.checks])
         for count, (step, work) in enumerate(zip(task.steps, steps, strict=True), 1):
             changes, denied = policy.screen(task.policy, work.changes, task)
             denials += [*work.trace.denials, *denied]
             if work.refused:
                 parts.append(Verdict.of("capture_refused", claimed, work.refused))
+            elif work.ending.reason == "setup_failed":
+                parts.append(Verdict.of("setup_failed", claimed, work.trace.errors[-1]["text"]))
             elif denied and task.policy.on_protected == "fail":
                 parts.append(Verdict.of("protected_path", claimed))
             else:
-                given = Submission(task, steps[:count], changes, self.blobs, self._workspaces, ask_judge, live)
+                given = Submission(task, steps[:count], changes, self.blobs, self._workspaces, services.ask_judge, live)
+                given = replace(given, relay=services.judge_relay)
                 first = sum(len(earlier.checks) for earlier in task.steps[: count - 1])
                 parts += [self._check(number, given) for number in range(first, first + len(step.checks))]
-        verdict = combine(parts)
+            if step.weight is not None and _ends_trial(step, parts[-1]):
+                break
+        weights = [step.weight for step in task.steps if step.weight is not None]  # such steps have one check each
+        verdict = weighted(list(zip(weights, parts, strict=False))) if weights else combine(parts)
         self.graded = verdict.outcome != "error"
         verdict = _explained(verdict, steps)
         if not host.is_up:
@@ -397,6 +420,11 @@ class Trial(Closing):
                 verdict = checker.hold(verdict, self.calibration)
         self.observed[number] = verdict.observed or Observation()
         return replace(verdict, observed=None)
+
+
+def _ends_trial(step: Step, verdict: Verdict) -> bool:
+    """Whether the step gave no reward, or too low a one for the later steps to count."""
+    return verdict.reason not in ("passed", "low_reward") or verdict.score < step.min_score
 
 
 def _verdict_of(error: Exception) -> Verdict:

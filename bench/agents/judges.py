@@ -17,6 +17,7 @@ from bench.runtime import Runtime
 
 WHERE = "--judge-"
 SECONDS = 600
+MAX_REQUESTS = 1000  # from one run of a task's script, which may also run the candidate's code
 SHORT_PROMPT = 16_000  # characters, which fit any judge's context
 
 _CAUSED_BY_THE_WORK = ("context_overflow", "request_refused")
@@ -52,11 +53,14 @@ class ModelJudge:
     def __init__(self, options: JudgeOptions, seconds: float) -> None:
         from bench.agents.model_config import ModelConfig
         from bench.network.client import Client
+        from bench.network.meter import Budget
+        from bench.network.screening import Rules
 
         asked = replace(_model_options(options), request_seconds=seconds, allow_hosted_tools=True)
         model = ModelConfig(asked, options.ca_file, WHERE)
         self._client, self._price = Client(model.endpoint, model.retry_policy), model.price
         self.config: dict[str, Any] = {"judge": "model", **model.endpoint.config}
+        self.relay = model.relay(Rules(), Budget(steps=MAX_REQUESTS), self._client)
         self.secrets, self._options = model.endpoint.secrets, options
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -25,6 +25,7 @@ from bench.network.meter import Budget, Meter, Price
 from bench.network.relay import Relay
 from bench.network.retries import Account, RetryPolicy
 from bench.network.screening import Rules
+from bench.permissions import MakeRelay
 
 _SEARCHES = re.compile(r":online\b|-search-(preview|api)|deep-research|@preset/")
 # The endpoint and the price record the first few in their own way. The last three do not change what is measured.
@@ -67,12 +68,15 @@ class ModelConfig:
         """The same agent, with the relay in its sandbox."""
         rules = Rules(self.options.allow_hosted_tools, frozenset(self.options.allow_field), tools)
         client = Client(self.endpoint, self.retry_policy)  # its check finds which API the server has
-
-        def relay(trace: Trace, deadline: Deadline, outages: Outages, on_usage: OnUsage) -> Relay:
-            return Relay(client, rules, Account(Meter(self.budget, self.price, on_usage), deadline, outages), trace)
-
+        relay = self.relay(rules, self.budget, client)
         agent = replace(agent, preflight=(*agent.preflight, lambda *_: client.check()))
         return self._described(replace(agent, permissions=replace(agent.permissions, relay=relay)))
+
+    def relay(self, rules: Rules, budget: Budget, client: Client) -> MakeRelay:
+        def make(trace: Trace, deadline: Deadline, outages: Outages, on_usage: OnUsage) -> Relay:
+            return Relay(client, rules, Account(Meter(budget, self.price, on_usage), deadline, outages), trace)
+
+        return make
 
     def _described(self, agent: AgentSpec) -> AgentSpec:
         config = agent.config | self.endpoint.config

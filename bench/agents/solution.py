@@ -16,6 +16,7 @@ from bench.trial import BASH, Trial
 from bench.workspace import trees
 
 SUPPORT = "/solution"
+_UNATTENDED = (("DEBIAN_FRONTEND", "noninteractive"),)  # or apt would take the instruction for its answers
 
 # A patch is a candidate's bytes, so the programs that read it run inside the sandbox.
 _PATCH = 'patch --batch --forward --no-backup-if-mismatch --fuzz={} -p1 -i "$1"'
@@ -37,7 +38,9 @@ LENIENT = (
 
 def apply_solution(solution: Solution, trial: Trial, origin: str = "") -> Ending:
     """`origin` says, for the trace, where a saved sample came from."""
-    if trial.steps and not trial.step.fresh:  # the work is there already
+    if solution.steps:
+        solution = solution.steps[len(trial.steps)]
+    elif trial.steps and not trial.step.fresh:  # the work is there already
         return Ending(answer=trial.steps[-1].answer)
     if solution.support != EMPTY:
         trial.mount(solution.support, SUPPORT)
@@ -51,7 +54,7 @@ def apply_solution(solution: Solution, trial: Trial, origin: str = "") -> Ending
     if solution.script is None:
         return Ending(answer=solution.answer)
     script = trial.sandbox.path(posixpath.join(SUPPORT, solution.script))
-    return Program((*_interpreter(solution), script), solution.env).act(trial)
+    return Program((*_interpreter(solution), script), _UNATTENDED + solution.env).act(trial)
 
 
 def _interpreter(solution: Solution) -> list[str]:

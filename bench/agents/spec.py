@@ -29,7 +29,7 @@ class AgentSpec:
 
     def check(self, tasks: Sequence[Task], runtime: Runtime) -> None:
         """Before the first trial."""
-        self.permissions.require_hosts(tasks)
+        self.permissions.require_hosts(tasks, runtime.warn)
         runtime.check_permissions(self.permissions, self.label)
         for each in self.preflight:
             each(self, tasks, runtime)

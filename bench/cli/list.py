@@ -26,6 +26,9 @@ def main(args: Namespace) -> int:
         return 0
     rows = [[task["id"], task["family"], task["assurance"], _remark(task)] for task in tasks]
     terminal.table([["task", "family", "assurance", "about"], *rows])
+    for task in tasks:
+        for warning in task["warnings"]:
+            terminal.notice(terminal.one_line(f"Warning: {task['id']}: {warning}"))
     refused = sum(task["refusal"] is not None for task in tasks)
     terminal.say(f"\n{terminal.count(len(tasks), 'task')}" + (f", {refused} refused" if refused else ""))
     return 0
@@ -44,6 +47,8 @@ def _describe(task: Task) -> dict[str, Any]:
         "services": task.services,
         "reference": task.reference is not None,
         "refusal": task.refusal,
+        "warnings": task.warnings,
+        "needs_judge": task.uses_judge,
     }
 
 
@@ -53,4 +58,6 @@ def _remark(task: dict[str, Any]) -> str:
     title = " ".join(task["title"].split())
     if task["hosts"]:
         title = f"(needs egress) {title}".rstrip()
+    if task["needs_judge"] and task["assurance"] == "script":
+        title = f"(needs --judge-model) {title}".rstrip()
     return title if len(title) <= TITLE_CHARACTERS else title[: TITLE_CHARACTERS - 3] + "..."

@@ -25,6 +25,8 @@ def main(args: Namespace) -> int:
             hosts = ", ".join("hosts that it does not name" if host == "*" else host for host in task.brief.hosts)
             remark = "; not granted, so not validated" if task.id in result.unvalidated else ""
             say(f"needs egress: {one_line(task.id)}: {hosts}{remark}")
+        if task.asks_model and not judge:
+            say(f"needs a model: {one_line(task.id)}: no --judge-model, so not validated")
     for name, cause in result.failed.items():
         say(f"not prepared: {one_line(name)}: {cause}", "failed")
     if not result.ready and not result.validation:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class BenchError(Exception):
@@ -69,3 +69,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def named(where: str, setting: str) -> str:
     """A setting as the user wrote it: a flag if `where` is like "--" or "--judge-", else a key in a file's table."""
     return where + (setting.replace("_", "-") if where.startswith("--") else setting)
+
+
+def listing(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

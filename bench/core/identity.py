@@ -31,7 +31,7 @@ def name(value: object) -> str:
 
 def fields(value: Any) -> dict[str, Any]:
     """The released fields, in their order, and then each later one that does not have its default."""
-    found = {field: getattr(value, field) for field in _RELEASED[name(value)].split()}
+    found = {field: getattr(value, field) for field in _RELEASED.get(name(value), "").split()}
     if isinstance(found.get("processes"), DefaultProcesses):
         found["processes"] = 256  # the default of the first release
     for field in dataclasses.fields(value):

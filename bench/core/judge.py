@@ -1,4 +1,4 @@
-"""What the `judged` verifier needs of a judge."""
+"""What the verifiers need of a judge. One that is a model also has a `relay`, for a task's own script to ask it."""
 
 from typing import Any, Protocol
 

@@ -1,5 +1,7 @@
 """A task, whatever format it came from."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +13,8 @@ Family = Literal["repo_patch", "terminal_task", "behavioural"]
 Variables = tuple[tuple[str, str], ...]
 
 HOST = "host"  # the image that is the host's own programs, read-only
+SCRATCH = "scratch"  # the image with no files
+ANY_HOST = "*"  # among a task's hosts: it seems to need a network, and does not say which
 WORKSPACE = "/workspace"  # the workdir, where neither the task nor its image names one
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # where neither sets one
 LEVELS = ("namespaces", "landlock", "process")  # of isolation, strongest first
@@ -39,7 +43,8 @@ class SetupCommand:
     user: str | None = None
     env: Variables = ()
     discard: tuple[str, ...] = ()  # absolute paths; what it changes below them is left out of the layer
-    online: bool = False  # useless without a network, so only `prepare` builds it
+    online: bool = False  # tests that install their own tools: only `prepare` builds it, and keeps what they installed
+    entrypoint: bool = False  # no process outlives set-up, so this one is refused if it leaves any
 
 
 Run = SetupCommand  # its name in the first release
@@ -51,6 +56,20 @@ class Copy:
 
     tree: Tree
     dest: str
+    extract: bool = False  # the tree's files are tar archives, and it is their content that is laid there
+
+
+@dataclass(frozen=True)
+class CopyFrom:
+    """Set-up files from another image or build stage, taken as by Docker's COPY --from."""
+
+    source: Environment
+    patterns: tuple[str, ...]
+    dest: str  # absolute; a folder if it ends in "/" or is one already, or else a file's new name
+    mode: int | None = None
+
+
+Setup = SetupCommand | Copy | CopyFrom
 
 
 @dataclass(frozen=True)
@@ -60,8 +79,15 @@ class Environment:
     copy: Literal["auto", "full", "on-write"] = "auto"
     user: str | None = None  # None: the image's USER
     env: Variables = ()  # over the image's ENV
-    setup: tuple[SetupCommand | Copy, ...] = ()
+    setup: tuple[Setup, ...] = ()
     fixed_paths: bool = False  # the task names absolute paths, so it needs an isolation level with mounts
+
+    def stages(self) -> Iterator[Environment]:
+        """Itself, and all that its set-up copies from."""
+        yield self
+        for step in self.setup:
+            if isinstance(step, CopyFrom):
+                yield from step.source.stages()
 
 
 @dataclass(frozen=True)
@@ -104,6 +130,9 @@ class Script:
     env: Variables = ()
     environment: Environment | None = None  # None: the brief's
     artifacts: tuple[str, ...] | None = None  # if given, only changes under these absolute paths come along
+    files: Tree = EMPTY  # laid over the evaluation lane, for this check alone
+    seconds: float | None = None  # if it has less time than the task's limit
+    relay_env: Variables = ()  # if it asks the judge's model: its own variables, each with the relay's that fills it
 
 
 @dataclass(frozen=True)
@@ -131,6 +160,11 @@ class Step:
     instruction: str
     checks: tuple[Check, ...] = ()
     fresh: bool = False  # start from the pristine workspace, not from what the step before left
+    seconds: float | None = None  # if the agent has less time than the task's limit
+    files: Tree = EMPTY  # laid over the workspace when the step starts
+    setup: tuple[tuple[str, ...], ...] = ()  # commands that then run in the agent's sandbox, and must succeed
+    min_score: float = 0  # below this, the later steps are not graded
+    weight: float | None = None  # in the mean of the steps' scores; None: the worst step decides
 
 
 @dataclass(frozen=True)
@@ -155,6 +189,7 @@ class Solution:
     env: Variables = ()
     answer: str = ""
     lenient: bool = False  # the patch was made elsewhere, and may need fuzz to apply
+    steps: tuple[Solution, ...] = ()  # in place of all the above, where each of the task's steps has its own
 
 
 @dataclass(frozen=True)
@@ -175,6 +210,7 @@ class Task:
     refusal: str | None = None  # why it cannot run; it is listed, and refused before any trial
     reached: frozenset[Path] = field(default=frozenset(), compare=False)  # what it reads beyond its own folder
     evaluation_copies: tuple[str, ...] = ()  # paths in the workspace to which the check itself writes that lane's data
+    warnings: tuple[str, ...] = ()  # why its verdicts may be wrong here; shown, and no reason to refuse it
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -186,12 +222,29 @@ class Task:
         own = (check.environment for check in self.checks if isinstance(check, Shared | Script) and check.environment)
         return [self.brief.environment, *own]
 
+    @property
+    def images(self) -> list[str]:
+        """Those that must be in the store."""
+        names = dict.fromkeys(stage.image for each in self.environments for stage in each.stages())
+        return [name for name in names if name not in (HOST, SCRATCH)]
+
+    @property
+    def asks_model(self) -> bool:
+        """Whether a script of its own needs the judge's model."""
+        return any(isinstance(check, Script) and check.relay_env for check in self.checks)
+
+    @property
+    def uses_judge(self) -> bool:
+        return self.asks_model or any(isinstance(check, Judged) for check in self.checks)
+
     def trees(self) -> Iterator[Folder | Inline | Commit]:
         """Every tree in the task, with stacks taken apart."""
-        pending = [self.brief.public, self.evaluation, self.hidden]
-        pending += [step.tree for each in self.environments for step in each.setup if isinstance(step, Copy)]
-        if self.reference:
-            pending += [self.reference.files, self.reference.support]
+        pending = [self.brief.public, self.evaluation, self.hidden, *(step.files for step in self.steps)]
+        pending += [check.files for check in self.checks if isinstance(check, Script)]
+        stages = (stage for each in self.environments for stage in each.stages())
+        pending += [step.tree for stage in stages for step in stage.setup if isinstance(step, Copy)]
+        for solution in (self.reference, *self.reference.steps) if self.reference else ():
+            pending += [solution.files, solution.support]
         while pending:
             tree = pending.pop()
             if isinstance(tree, Stack):

@@ -28,6 +28,7 @@ REASONS: dict[str, tuple[Outcome, str]] = {
     "judge_failed": ("failed", "the judge said fail, or its pass did not stand up"),
     "judge_partial": ("failed", "the judge said partial"),
     "protected_path": ("failed", "the candidate changed a protected path, and the task fails such trials"),
+    "setup_failed": ("failed", "a step's set-up or health check failed on what the steps before it left"),
     "patch_rejected": ("failed", "the saved patch did not apply"),
     "capture_refused": ("failed", "the changes were too large, too many or too deep to store"),
     "apply_failed": ("failed", "the changes could not be applied to a pristine copy"),
@@ -128,3 +129,14 @@ def combine(parts: Sequence[Verdict]) -> Verdict:
         detail="\n\n".join(part.detail for part in parts if part.detail),
         denials=tuple(dict.fromkeys(denial for part in parts for denial in part.denials)),
     )
+
+
+def weighted(parts: Sequence[tuple[float, Verdict]]) -> Verdict:
+    """The same, with the weighted mean for a score. If no part has any weight, the last one decides."""
+    counted = [(weight, part) for weight, part in parts if weight] or [(1, parts[-1][1])]
+    verdict = combine([part for _, part in counted])
+    if verdict.outcome != "failed":
+        return verdict
+    mean = sum(weight * part.score for weight, part in counted) / sum(weight for weight, _ in counted)
+    score = min(round(mean, 4), 0.9999)
+    return replace(verdict, score=score, facts={**verdict.facts, "reward": score})

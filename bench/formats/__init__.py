@@ -34,7 +34,8 @@ FORMATS = {
 }
 DEFAULT = "starter"
 AS_THEY_ARE = SourceOptions()
-LANES = ("public", "evaluation", "hidden", "environment", "tests", "solution", "assets")  # in any format's folder
+# In any format's folder
+LANES = ("public", "evaluation", "hidden", "environment", "tests", "solution", "assets", "steps")
 MAX_DEPTH = 6  # of folders between a source and its tasks
 MAX_SUITES = 16  # one inside another
 
@@ -223,9 +224,10 @@ def _overridden(task: Task, options: SourceOptions) -> Task:
 
     limits = replace(task.brief.limits, agent_seconds=options.timeout or task.brief.limits.agent_seconds)
     serves = task.services is None and any(matches(task.id, glob) for glob in options.services)
+    steps = [replace(step, seconds=None) if options.timeout else step for step in task.steps]
     return replace(
         task,
         brief=replace(task.brief, environment=moved(task.brief.environment), limits=limits),
-        steps=tuple(replace(step, checks=tuple(map(placed, step.checks))) for step in task.steps),
+        steps=tuple(replace(step, checks=tuple(map(placed, step.checks))) for step in steps),
         services=() if serves else task.services,
     )

@@ -11,6 +11,14 @@ from typing import Any, NamedTuple
 
 from bench.core.task import Variables
 
+# What tells installers to make do with a warm layer
+OFFLINE = (
+    ("UV_OFFLINE", "1"),
+    ("PIP_RETRIES", "0"),
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+    ("npm_config_offline", "true"),
+)
+
 
 class Layer(NamedTuple):
     digest: str  # the SHA-256 of its tar archive without compression, so that it is the same however it came
@@ -30,11 +38,13 @@ class Image:
     env: Variables = ()
     workdir: str | None = None
     user: str | None = None
+    entrypoint: tuple[str, ...] = ()  # only a Harbor task runs it, as a set-up step, so it is no part of the digest
 
     @classmethod
     def of(cls, record: Any) -> Image:
         env = tuple((str(name), str(value)) for name, value in record["env"])
-        return cls(tuple(map(Layer.of, record["layers"])), env, record["workdir"], record["user"])
+        entrypoint = tuple(map(str, record.get("entrypoint", ())))
+        return cls(tuple(map(Layer.of, record["layers"])), env, record["workdir"], record["user"], entrypoint)
 
     @property
     def digest(self) -> str:

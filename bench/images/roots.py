@@ -14,7 +14,7 @@ from typing import NamedTuple
 from bench.core import identity
 from bench.core.errors import HostError, InputError
 from bench.core.options import ImageOptions
-from bench.core.task import HOST, PATH, WORKSPACE, Copy, Environment, SetupCommand, Variables
+from bench.core.task import HOST, PATH, SCRATCH, WORKSPACE, Copy, CopyFrom, Environment, Setup, SetupCommand, Variables
 from bench.images import cache
 from bench.images.image import Image, fingerprint
 from bench.images.store import ImageStore, SetupLayer, image_file, layer_file, setup_file
@@ -52,7 +52,7 @@ class Roots:
         self._resolved: dict[Environment, tuple[Root, list[str]]] = {}
         self.incomplete: set[str] = set()  # the store's records of online steps that lacked a host
         self._attempted: set[str] = set()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __call__(self, environment: Environment) -> Root:
         return self._resolve(environment)[0]
@@ -65,12 +65,14 @@ class Roots:
         with self._lock:
             if environment not in self._resolved:
                 name = environment.image
-                image, files = (Image(), []) if name == HOST else (self._image(name), [image_file(name)])
+                image, files = (Image(), []) if name in (HOST, SCRATCH) else (self._image(name), [image_file(name)])
                 workdir = posixpath.normpath(environment.workdir or image.workdir or WORKSPACE)
                 for step in environment.setup:
                     key, built = self._step(name, image, workdir, _anchored(step, image, workdir))
                     image = replace(image, layers=(*image.layers, built.layer))
                     files.append(setup_file(key))
+                    if isinstance(step, CopyFrom):
+                        files += self.files(step.source)
                     if isinstance(step, SetupCommand) and step.online and not built.whole:
                         self.incomplete.add(setup_file(key))
                 files += (layer_file(layer.digest) for layer in image.layers)
@@ -89,8 +91,11 @@ class Roots:
             f"`python -m bench image import {quoted} PATH`, or give the --bundle that `prepare` wrote",
         )
 
-    def _step(self, name: str, image: Image, workdir: str, step: SetupCommand | Copy) -> tuple[str, SetupLayer]:
-        key = layer_key(name, image, workdir, step)
+    def _step(self, name: str, image: Image, workdir: str, step: Setup) -> tuple[str, SetupLayer]:
+        if isinstance(step, CopyFrom):
+            key = fingerprint(image.digest, self(step.source).digest, step.patterns, step.dest, step.mode)
+        else:
+            key = layer_key(name, image, workdir, step)
         if toolchains := self._host.toolchains.folders:
             key = fingerprint(key, toolchains)
         built, online = self.store.built(key), isinstance(step, SetupCommand) and step.online
@@ -108,7 +113,7 @@ class Roots:
         self._attempted.add(key)
         root = self._root(name, image, workdir, step.user if isinstance(step, SetupCommand) else "root")
         with self.store.adding() as transaction:
-            layer, refused = setup.build(step, root, self._host, self._options, transaction, key)
+            layer, refused = setup.build(step, root, self, self._host, self._options, transaction, key)
             built = SetupLayer(layer, tuple(each.digest for each in image.layers), not refused and networked)
             transaction.built(key, built)
         if refused:
@@ -144,8 +149,10 @@ def layer_key(name: str, image: Image, workdir: str, step: SetupCommand | Copy) 
     return fingerprint(image.digest, what, (_host_system(), workdir) if name == HOST else None)
 
 
-def _anchored(step: SetupCommand | Copy, image: Image, workdir: str) -> SetupCommand | Copy:
+def _anchored(step: Setup, image: Image, workdir: str) -> Setup:
     """A relative path in a step starts at the workdir, which only now is known."""
+    if isinstance(step, CopyFrom):
+        return step
     if isinstance(step, Copy):
         return replace(step, dest=posixpath.normpath(posixpath.join(workdir, step.dest)))
     return replace(step, cwd=posixpath.normpath(posixpath.join(workdir, step.cwd or image.workdir or "/")))

@@ -2,16 +2,16 @@
 
 import posixpath
 import shlex
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from bench.core import places
 from bench.core.errors import Fault, InputError
 from bench.core.options import ImageOptions
-from bench.core.task import Copy, Limits, SetupCommand
+from bench.core.task import Copy, CopyFrom, Environment, Limits, Setup, SetupCommand
 from bench.core.tree import EMPTY, Stack
-from bench.images import intake
+from bench.images import copying, intake, warm
 from bench.images.image import Layer
 from bench.images.store import Transaction
 from bench.sandbox import Host, Sandbox
@@ -21,47 +21,88 @@ from bench.workspace.root import Root
 from bench.workspace.workspace import write_tree
 
 SECONDS = 3600
+ENTRYPOINT_SECONDS = 60
 LIMITS = Limits(memory_mb=8192, disk_mb=32768, processes=2048, output_mb=64)
 
 
-def title(step: SetupCommand | Copy) -> str:
-    if isinstance(step, Copy):
+def title(step: Setup) -> str:
+    if not isinstance(step, SetupCommand):
         return f"copy files to {step.dest}"
-    text = " ".join((step.argv[-1] if step.argv[-2:-1] in (("-c",), ("-ec",)) else shlex.join(step.argv)).split())
+    if step.entrypoint:
+        text = f"ENTRYPOINT {shlex.join(step.argv)}"
+    else:
+        text = step.argv[-1] if step.argv[-2:-1] in (("-c",), ("-ec",)) else shlex.join(step.argv)
+    text = " ".join(text.split())
     return text if len(text) <= 80 else text[:77] + "..."
 
 
 def build(
-    step: SetupCommand | Copy, root: Root, host: Host, options: ImageOptions, transaction: Transaction, key: str
+    step: Setup,
+    root: Root,
+    roots: Callable[[Environment], Root],
+    host: Host,
+    options: ImageOptions,
+    transaction: Transaction,
+    key: str,
 ) -> tuple[Layer, list[str]]:
     """The layer, and the hosts that the step was refused. The step's paths are absolute."""
     assert root.workdir is not None
     where, refused = f"set-up `{title(step)}`", dict[str, None]()
     kept = ("/",) if root.layers else (HOME, root.workdir)
-    # It starts in "/", since a workdir that the launcher made would be left out of the layer.
-    with root.hold(), host.open(replace(root.plan(root.workdir, LIMITS), cwd="/")) as sandbox:
+    with _sandbox(root, host) as sandbox:
+        unwanted = {path[1:] for path in sandbox.view(kept[0]).made}
         try:
-            if isinstance(step, Copy):
+            if isinstance(step, CopyFrom):
+                with _sandbox(roots(step.source), host) as source:
+                    copying.copy_from(source, step, sandbox)
+            elif isinstance(step, Copy) and root.layers:
+                copying.copy(step, sandbox)
+            elif isinstance(step, Copy):
                 _make(sandbox, root, step.dest)
                 write_tree(sandbox, step.tree, step.dest)
             else:
                 _make(sandbox, root, step.cwd or "/")
                 with _network(sandbox, options, lambda kind, target, why: refused.setdefault(target)):
-                    result = sandbox.run(step.argv, timeout=SECONDS, env=dict(step.env), cwd=step.cwd, merge=True)
-                if result.returncode or result.stopped:
-                    how = f"was stopped ({result.stopped})" if result.stopped else f"exited with {result.returncode}"
-                    if said := result.stdout.decode(errors="replace").strip():
-                        how += f" ({said.splitlines()[-1][:200]})"
-                    raise InputError(where, f"{how}; {_advice(options, list(refused))}see {_log(key, result.stdout)}")
+                    problem, output = _run(step, sandbox)
+                if problem:
+                    advice = "" if step.entrypoint else _advice(options, list(refused))
+                    raise InputError(where, f"{problem}; {advice}see {_log(key, output)}")
+                unwanted |= {links.in_layers(root.layers, path)[1:] for path in step.discard}
+            sandbox.stop()
+            if isinstance(step, SetupCommand) and step.online and root.layers:
+                with _sandbox(root, host) as control:
+                    _make(control, root, step.cwd or "/")
+                    unwanted |= warm.left_by_tests(step, sandbox, control, unwanted)
         except Fault as fault:
             raise InputError(where, fault.detail or fault.reason) from None
-        sandbox.stop()
+        except OSError as error:
+            raise InputError(where, str(sandbox.fault(error, "task_error").detail)) from None
         views = {path: sandbox.view(path) for path in kept}
         folders = {path[1:]: nofollow.named(view.upper or view.root) for path, view in views.items()}
-        discarded = [links.in_layers(root.layers, path) for path in getattr(step, "discard", ())]
-        unwanted = {path[1:] for path in (*views[kept[0]].made, *discarded)}
         layer = intake.from_folders(transaction, folders, where, unwanted.__contains__, upper=True)
     return layer, list(refused)
+
+
+@contextmanager
+def _sandbox(root: Root, host: Host) -> Iterator[Sandbox]:
+    """It starts in "/", since a workdir that the launcher made would be left out of the layer."""
+    assert root.workdir is not None
+    with root.hold(), host.open(replace(root.plan(root.workdir, LIMITS), cwd="/")) as sandbox:
+        yield sandbox
+
+
+def _run(step: SetupCommand, sandbox: Sandbox) -> tuple[str, bytes]:
+    """What went wrong, if anything did, and the output."""
+    seconds = ENTRYPOINT_SECONDS if step.entrypoint else SECONDS
+    result = sandbox.run(step.argv, timeout=seconds, env=dict(step.env), cwd=step.cwd, merge=True)
+    if step.entrypoint and (result.stopped == "timeout" or not (result.returncode or sandbox.is_idle())):
+        return "leaves a process running, and services that an image starts are not supported", result.stdout
+    if not (result.returncode or result.stopped):
+        return "", result.stdout
+    how = f"was stopped ({result.stopped})" if result.stopped else f"exited with {result.returncode}"
+    if said := result.stdout.decode(errors="replace").strip():
+        how += f" ({said.splitlines()[-1][:200]})"
+    return how, result.stdout
 
 
 def _make(sandbox: Sandbox, root: Root, folder: str) -> None:

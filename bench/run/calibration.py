@@ -14,7 +14,7 @@ from bench import __version__
 from bench.agents import reference
 from bench.core import places
 from bench.core.blind import BlindKey
-from bench.core.task import PATH, Judged, Limits, Task
+from bench.core.task import ANY_HOST, PATH, Limits, Task
 from bench.core.verdict import Observation, Verdict
 from bench.permissions import NO_PERMISSIONS, Permissions
 from bench.results import files
@@ -43,7 +43,7 @@ class Calibrator:
 
     def of(self, task: Task, permissions: Permissions = NO_PERMISSIONS) -> Calibration:
         """Runs the reference, if that has not been done. `permissions` are those of the agent in question."""
-        if not self._can_calibrate(task):
+        if not self._can_calibrate(task, permissions):
             return Calibration(NOT_CALIBRATED)
         with self._locks.setdefault(task.id, threading.Lock()):
             if known := self._known.get(task.id) or _load(self._path(task)):
@@ -53,9 +53,11 @@ class Calibrator:
                 verdict, observed = self._run(task, Permissions(permissions.mounts, permissions.env))
             return self.learn(task, verdict, observed)
 
-    def learn(self, task: Task, verdict: Verdict, observed: Sequence[Observation]) -> Calibration:
+    def learn(
+        self, task: Task, verdict: Verdict, observed: Sequence[Observation], permissions: Permissions = NO_PERMISSIONS
+    ) -> Calibration:
         """From a trial of the task's reference."""
-        if not self._can_calibrate(task) or verdict.outcome == "ungraded":
+        if not self._can_calibrate(task, permissions) or verdict.outcome == "ungraded":
             return Calibration(NOT_CALIBRATED)
         if verdict.outcome == "error" and verdict.reason != "task_error":
             return Calibration(NOT_CALIBRATED, trouble=verdict.detail or verdict.reason)
@@ -71,10 +73,10 @@ class Calibrator:
                 path.write_bytes(json.dumps([_stored(each) for each in checks]).encode())
         return self._known[task.id]
 
-    def _can_calibrate(self, task: Task) -> bool:
-        """A control may use no network, and spend no money on a judge."""
-        judged = any(isinstance(check, Judged) for check in task.checks)
-        return self._enabled and task.reference is not None and not task.brief.hosts and not judged
+    def _can_calibrate(self, task: Task, permissions: Permissions = NO_PERMISSIONS) -> bool:
+        """A control may use no network, and spend no money on a judge. It tests the guess that a task needs one."""
+        is_offline = not task.brief.hosts or (task.brief.hosts == (ANY_HOST,) and not permissions.egress)
+        return self._enabled and task.reference is not None and is_offline and not task.uses_judge
 
     def _run(self, task: Task, permissions: Permissions) -> tuple[Verdict, Sequence[Observation]]:
         """A short --timeout is meant for the agents."""

@@ -131,7 +131,7 @@ class Recorder:
         """A failure needs the control. A run that has the reference among its agents is its own control."""
         references = self._references if agent else []  # a stored reference may be out of date
         if agent and agent.label in references:
-            return self.calibrator.learn(trial.task, verdict, trial.observed)
+            return self.calibrator.learn(trial.task, verdict, trial.observed, agent.permissions)
         if verdict.outcome != "failed" or (references and verdict.started):
             return None
         return self.calibrator.of(trial.task, agent.permissions if agent else NO_PERMISSIONS)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.core.candidate import Candidate, Change, Ending, Usage, Work
 from bench.core.excerpts import shares
-from bench.core.task import Judged, Task
+from bench.core.task import Task
 from bench.core.trace import FolderDenial
 from bench.core.verdict import REASONS, Verdict
 from bench.results import Key, Record, Run
@@ -97,7 +97,7 @@ def make_record(done: Try, run: Run, runtime: Runtime) -> Record:
 
 def judge_of(task: Task, runtime: Runtime) -> dict[str, Any] | None:
     """As a record holds it: through JSON, where a tuple is a list."""
-    if not runtime.judge or not any(isinstance(check, Judged) for check in task.checks):
+    if not runtime.judge or not task.uses_judge:
         return None
     return dict(json.loads(json.dumps(runtime.secrets.hide(runtime.judge.config))))
 

@@ -10,7 +10,7 @@ from bench.audit.validation import findings
 from bench.core.errors import BenchError, InputError
 from bench.core.judge import Judge
 from bench.core.options import RunOptions, SourceOptions
-from bench.core.task import HOST, Task
+from bench.core.task import Task
 from bench.images.store import ImageStore
 from bench.permissions import Permissions
 from bench.results import Record, Run
@@ -25,7 +25,7 @@ class Preparation:
 
     ready: list[Task] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # by task: why it is not ready
-    unvalidated: list[str] = field(default_factory=list)  # ready, but they ask for hosts that were not granted
+    unvalidated: list[str] = field(default_factory=list)  # ready, but they ask for hosts or a judge that they lack
     validation: Validation | None = None
 
 
@@ -50,13 +50,14 @@ def prepare(
     unpulled = _pull(formats.load(sources, selection), store, options)
     tasks = formats.load(sources, selection)  # again: a Dockerfile is read with its base image's ENV
     for task in tasks:
-        missing = [unpulled[each.image] for each in task.environments if each.image in unpulled]
+        missing = [unpulled[name] for name in task.images if name in unpulled]
         if task.refusal or missing:
             result.failed[task.id] = task.refusal or missing[0]
     incomplete: set[str] = set()  # the store's records of steps that lacked a host
     try:
         needs = _set_up([task for task in tasks if task.id not in result.failed], options, result, incomplete)
-        result.unvalidated = [task.id for task in tasks if task.id in needs and permissions.missing_hosts(task)]
+        lacking = [task for task in tasks if permissions.missing_hosts(task) or (task.asks_model and not judge)]
+        result.unvalidated = [task.id for task in lacking if task.id in needs]
         if checked := [task for task in tasks if task.id in needs and task.id not in result.unvalidated]:
             # The hosts that set-up was granted do not reach a reference, unless its task says that it needs them.
             done = validate(checked, replace(permissions, on_request=True), options, judge, on_record, on_start)
@@ -80,9 +81,9 @@ def _pull(tasks: Sequence[Task], store: ImageStore, options: RunOptions) -> dict
     from bench.images import registry
 
     failures = {}
-    for name in dict.fromkeys(each.image for task in tasks if not task.refusal for each in task.environments):
+    for name in dict.fromkeys(name for task in tasks if not task.refusal for name in task.images):
         try:
-            if name != HOST and not store.image(name):
+            if not store.image(name):
                 options.notice(f"Pulling {name}")
                 registry.pull(store, name, options.images.ca_file, options.notice)
         except InputError as error:

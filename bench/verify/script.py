@@ -1,17 +1,20 @@
 """A script in a fresh sandbox, which gives an exit status or a reward file."""
 
+import math
 import posixpath
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from bench.core.deadline import Deadline
 from bench.core.task import Script
 from bench.core.text import clip
-from bench.core.tree import Folder, Inline
+from bench.core.tree import EMPTY, Folder, Inline, Stack
 from bench.core.verdict import Observation, Verdict
 from bench.sandbox.plan import Volume
-from bench.verify import CANNOT_RUN, runner_settings, witness
+from bench.verify import CANNOT_RUN, asking, runner_settings, witness
 from bench.verify.filtering import REWARDS, filter_changes
 from bench.verify.parsers import REWARD_PARSER
 from bench.verify.runner_settings import SETTINGS
@@ -23,6 +26,9 @@ OUTPUT_CHARACTERS = 200_000
 
 
 def verify(check: Script, submission: Submission) -> Verdict:
+    if check.files != EMPTY:
+        files = Stack((("", submission.task.evaluation), ("", check.files)))
+        submission = replace(submission, task=replace(submission.task, evaluation=files))
     changes, denials = filter_changes(check, submission)
     if denials and submission.task.policy.on_protected == "fail":
         return replace(Verdict.of("protected_path", "script"), denials=denials)
@@ -45,15 +51,20 @@ def verify(check: Script, submission: Submission) -> Verdict:
     watched = witness.can_watch(check, lane, changes, submission.blobs)
     with submission.open(check.environment, volumes, changes, prepare, links_within=artifacts) as workspace:
         env = witness.install(workspace, dict(check.env)) if watched else dict(check.env)
-        verdict = _run(check, env, workspace, submission.task.brief.limits.verify_seconds)
+        seconds = min(check.seconds or math.inf, submission.task.brief.limits.verify_seconds)
+        run = partial(_run, check, workspace, env)
+        if check.relay_env:
+            verdict = asking.run(check, submission, workspace.sandbox, seconds, run)
+        else:
+            verdict = run({}, Deadline(seconds, clock=workspace.sandbox.conditions.clock))
         observed = witness.read(workspace, changes, lane) if watched else Observation()
     if settings and not disabled:
         observed = replace(observed, freedoms={"": frozenset([SETTINGS])})
     return replace(verdict, denials=denials, observed=observed)
 
 
-def _run(check: Script, env: dict[str, str], workspace: Workspace, seconds: float) -> Verdict:
-    result = workspace.sandbox.run(check.command, timeout=seconds, env=env, merge=True)
+def _run(check: Script, workspace: Workspace, env: dict[str, str], more: dict[str, str], deadline: Deadline) -> Verdict:
+    result = workspace.sandbox.run(check.command, env=env | more, merge=True, time_left=deadline.left)
     workspace.sandbox.stop()  # nothing that the script left running has a later word
     output = clip(result.stdout.decode(errors="replace"), OUTPUT_CHARACTERS)
     if result.stopped:

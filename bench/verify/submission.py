@@ -1,19 +1,26 @@
 """One step's work, as a verifier gets it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from bench.core.candidate import Change, Work
+from bench.core.deadline import Deadline
 from bench.core.errors import Fault
 from bench.core.task import Environment, Task
-from bench.core.trace import Denial
+from bench.core.trace import Denial, Trace
 from bench.core.tree import Tree
 from bench.sandbox import Conditions, Sandbox, Volume
 from bench.verify import stray_links
 from bench.workspace.blobs import Blobs
 from bench.workspace.factory import WorkspaceFactory
 from bench.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from bench.network.relay import Relay
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Submission:
     live: Sandbox | None = None  # the agent's own sandbox, where the task grades a server that it left running
     conditions: Conditions | None = None  # of the check under way
     withheld: frozenset[str] = frozenset()  # freedoms that the candidate does not get this time
+    relay: Callable[[Trace, Deadline], Relay] | None = None  # to the judge's model, for a script that asks one
     denials: list[Denial] = field(default_factory=list)  # of the links that its sandboxes were not given
 
     @property

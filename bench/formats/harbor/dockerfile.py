@@ -1,256 +1,361 @@
-"""A Dockerfile as an image and set-up steps. FROM, RUN, COPY, WORKDIR, ENV, ARG and USER; the rest is refused."""
+"""A Dockerfile as an image and set-up steps. What would change a trial is carried out, or refused with its line."""
 
-import glob
-import json
+from __future__ import annotations
+
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.core import boundary
 from bench.core.errors import InputError
-from bench.core.task import HOST, PATH, Copy, Environment, SetupCommand
-from bench.core.text import read_text
-from bench.core.tree import Folder, Inline, Stack, Tree
-from bench.formats.harbor import ignore
+from bench.core.options import SourceOptions
+from bench.core.task import HOST, PATH, SCRATCH, Copy, CopyFrom, Environment, Setup, SetupCommand
+from bench.core.tree import Inline, Stack, Tree
+from bench.formats.harbor.context import Context, is_archive
+from bench.formats.harbor.syntax import Instruction, array, expand, instructions, words
+from bench.images.image import Image
+from bench.images.store import ImageStore
 
-INSTRUCTIONS = ("FROM", "RUN", "COPY", "WORKDIR", "ENV", "ARG", "USER")
+MAX_STAGES = 64
+MAX_STEPS = 10_000  # with those of a stage counted each time that it is copied from
+
+# Harbor overrides CMD, and the others change no file.
+_INERT = ("CMD", "EXPOSE", "HEALTHCHECK", "LABEL", "MAINTAINER", "STOPSIGNAL", "VOLUME")
+# Each instruction, with its flags. A sandbox has one user, who owns everything, so --chown does nothing.
+_FLAGS = {
+    "ADD": ("--chmod", "--chown", "--link"),
+    "COPY": ("--chmod", "--chown", "--link", "--from"),
+    "FROM": ("--platform",),
+    "RUN": ("--mount", "--network"),
+    **dict.fromkeys(("ARG", "ENTRYPOINT", "ENV", "ONBUILD", "SHELL", "USER", "WORKDIR"), ()),
+}
+_REMEDY = "import the task's prebuilt image instead"
 
 _STAGING = "/.copy"
 _MOVE = f'mkdir -p "${{2%/*}}/" && mv -f "{_STAGING}/$1" "$2" && rmdir {_STAGING}'
-_HEREDOC = re.compile(r"""(?:^|\s)\d*<<-?(["']?)(\w+)\1""")
-_VARIABLE = r"\$\w+|\$\{(?:[^{}]|\{[^{}]*\})*\}"
-_PIECE = re.compile(rf"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|{_VARIABLE}|\s+|\$\{{|.""", re.DOTALL)
-_IN_QUOTES = re.compile(rf"""\\["$\\]|{_VARIABLE}""")
+_SCRIPT = "/tmp/.heredoc"
+_RUN_SCRIPT = 'printf %s "$1" > "$0" && shift && exec "$@" "$0"'
 
 
-def read(path: Path, resolve: Callable[[str], Environment]) -> Environment:
-    """`resolve` says what a FROM name stands for, with that image's variables, folder and user."""
-    build = _Build(path.parent.resolve(), resolve)
-    for number, name, rest in _instructions(path):
-        try:
-            build.take(name, rest)
-        except ValueError as error:
-            raise InputError(f"{path}:{number}", str(error)) from None
-    if not build.image:
-        raise InputError(path, "has no FROM; start it with one")
-    return Environment(build.image, build.cwd, user=build.user, env=tuple(build.env.items()), setup=tuple(build.steps))
+@dataclass(frozen=True)
+class Built:
+    environment: Environment
+    entrypoint: tuple[str, ...] = ()
+    uses_root: bool = False  # it has no WORKDIR, and copies to a path that is relative to "/"
 
 
-def _instructions(path: Path) -> Iterator[tuple[int, str, str]]:
-    """Each instruction with the number of its first line. A here-document stays with its RUN."""
-    lines = enumerate(read_text(path).split("\n"), 1)
-    meaningful = ((number, line) for number, line in lines if _is_code(path, number, line))
-    for number, text in meaningful:
-        while text.rstrip(" \t").endswith("\\"):
-            text = text.rstrip(" \t")[:-1] + next(meaningful, (0, ""))[1]
-        name, *rest = text.split(maxsplit=1) or [""]
-        unquoted = re.sub(r"""(?<!<<)(?<!<<-)(?<!\w)("[^"]*"|'[^']*')|\$\(\(.*?\)\)""", "", text)
-        for _, end in _HEREDOC.findall(unquoted) if rest and name.upper() == "RUN" else ():
-            for _, line in lines:
-                rest.append(line)
-                if line.lstrip("\t") == end:
-                    break
-            else:
-                raise InputError(f"{path}:{number}", f"the here-document never ends; close it with {end}")
-        yield number, name.upper(), "\n".join(rest).strip()
+def stored(name: str, options: SourceOptions) -> Built | None:
+    """An image of the store, with its variables, folder and user."""
+    image = Image() if name in (HOST, SCRATCH) else ImageStore(options.bundle).image(name)
+    if image is None:
+        return None
+    return Built(Environment(name, image.workdir, user=image.user, env=image.env), image.entrypoint)
 
 
-def _is_code(path: Path, number: int, line: str) -> bool:
-    if number <= 3 and re.fullmatch(r"#\s*escape\s*=\s*`\s*", line, re.IGNORECASE):
-        raise InputError(f"{path}:{number}", "the escape directive is not supported; use backslashes")
-    return bool(line.strip()) and not line.lstrip().startswith("#")
+def read(path: Path, options: SourceOptions) -> Built:
+    """The last stage. As in Docker, a stage that it does not need is not looked into."""
+    build = _Build(path, options)
+    stage = build.stage(len(build.stages) - 1)
+    return Built(stage.environment, stage.entrypoint, stage.uses_root)
 
 
 class _Build:
+    def __init__(self, path: Path, options: SourceOptions) -> None:
+        self.path, self.options, self.context = path, options, Context(path)
+        self.args = _platform_args()
+        self.stages: list[list[Instruction]] = []
+        self._built: dict[int, _Stage] = {}
+        for instruction in instructions(path):
+            with self.at(instruction):
+                self._file(instruction)
+        if not self.stages:
+            raise InputError(path, "has no FROM; start it with one")
+
+    def _file(self, instruction: Instruction) -> None:
+        if instruction.name not in (*_FLAGS, *_INERT):
+            raise ValueError(f"{instruction.name[:30]} is not an instruction of a Dockerfile")
+        if instruction.name == "FROM" and len(self.stages) == MAX_STAGES:
+            raise ValueError(f"more than {MAX_STAGES} stages are not supported; {_REMEDY}")
+        if instruction.name == "FROM":
+            self.stages.append([instruction])
+        elif self.stages:
+            self.stages[-1].append(instruction)
+        elif instruction.name == "ARG":
+            self.args |= _declared(instruction.rest, self.args, self.args)
+        else:
+            raise ValueError(f"{instruction.name} comes before FROM; move it down")
+
+    def stage(self, number: int) -> _Stage:
+        if number not in self._built:
+            stage = _Stage(self, number)
+            for instruction in self.stages[number]:
+                with self.at(instruction):
+                    stage.take(instruction)
+            self._built[number] = stage
+        return self._built[number]
+
+    def earlier(self, name: str, before: int) -> _Stage | None:
+        """The stage that has this name or number."""
+        for number, (start, *_) in enumerate(self.stages[:before]):
+            if name == str(number) or start.rest.lower().split()[-2:] == ["as", name.lower()]:
+                return self.stage(number)
+        return None
+
+    @contextmanager
+    def at(self, instruction: Instruction) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise InputError(f"{self.path}:{instruction.line}", str(error)) from None
+
+
+class _Stage:
     """The state between instructions. Each raises ValueError with what is wrong."""
 
-    def __init__(self, context: Path, resolve: Callable[[str], Environment]) -> None:
-        self.image = ""
-        self.cwd: str | None = None
-        self.user: str | None = None
-        self.env: dict[str, str] = {}
-        self.steps: list[SetupCommand | Copy] = []
-        self._context, self._resolve = context, resolve
-        self._ignored = ignore.read(context / ".dockerignore", anchored=True)
-        self._inherited: dict[str, str] = {}
+    def __init__(self, build: _Build, number: int) -> None:
+        self.entrypoint: tuple[str, ...] = ()
+        self.uses_root = False
+        self._build, self._number = build, number
+        self._image = ""
+        self._cwd: str | None = None
+        self._account: str | None = None
+        self._own_env: dict[str, str] = {}
+        self._image_env: dict[str, str] = {}
         self._args: dict[str, str] = {}
-        self._outer_args: dict[str, str] = {}
+        self._shell_argv: tuple[str, ...] = ("/bin/sh", "-c")
+        self._steps: list[Setup] = []
+        self._borrowed_steps = 0
+        self._triggers: list[Instruction] = []
         self._folders = {"/", "/tmp", "/root", "/opt", "/etc", "/home", "/srv", "/usr/bin", "/usr/local/bin"}
         self._unmade: list[str] = []
 
-    def take(self, name: str, rest: str) -> None:
-        if name not in INSTRUCTIONS:
-            raise ValueError(f"{name[:30]} is not supported; import the task's prebuilt image instead")
-        if not rest:
-            raise ValueError(f"{name} needs an argument")
-        if rest.startswith("--") and name != "COPY" and not (name == "FROM" and rest.startswith("--platform=")):
-            raise ValueError(f"{name} {rest.split()[0]} is not supported; import the task's prebuilt image instead")
-        if not self.image and name not in ("FROM", "ARG"):
-            raise ValueError(f"{name} comes before FROM; move it down")
-        getattr(self, f"_{name.lower()}")(rest)
+    @property
+    def environment(self) -> Environment:
+        env = tuple(self._own_env.items())
+        return Environment(self._image, self._cwd, user=self._account, env=env, setup=tuple(self._steps))
+
+    def take(self, instruction: Instruction) -> None:
+        name = instruction.name
+        if name in _INERT:
+            return
+        if name not in _FLAGS or not instruction.rest:
+            raise ValueError(f"{name[:30]} needs an argument")
+        for flag, _ in instruction.flags:
+            if flag not in _FLAGS[name]:
+                raise ValueError(f"{name} {flag} is not supported; {_REMEDY}")
+        getattr(self, f"_{name.lower()}")(instruction)
+        if len(self._steps) + self._borrowed_steps > MAX_STEPS:
+            raise ValueError(f"more than {MAX_STEPS} steps are not supported; {_REMEDY}")
 
     @property
     def _variables(self) -> Mapping[str, str]:
-        return {**self._args, **self._inherited, **self.env}
+        return {**self._args, **self._image_env, **self._own_env}
 
-    def _from(self, rest: str) -> None:
-        if self.image:
-            raise ValueError(
-                "a second FROM (a multi-stage build) is not supported; import the task's prebuilt image instead"
-            )
-        names = [word for word in words(rest, self._args) if not word.startswith("--platform=")]
-        if not names or not names[0]:
+    def _from(self, instruction: Instruction) -> None:
+        args, options = self._build.args, self._build.options
+        for _, written in instruction.flags:
+            platform = expand(written, args).replace("x86_64", "amd64").replace("aarch64", "arm64")
+            if platform and not f"{platform}/".startswith(f"{args['BUILDPLATFORM']}/"):
+                raise ValueError(f"FROM --platform={platform} cannot run on this machine; use one of that kind")
+        name, *_ = words(instruction.rest, args)
+        if not name:
             raise ValueError("FROM names no image")
-        base = self._resolve(names[0])
-        self.image, self.cwd, self.user = base.image, base.workdir, base.user
-        self._inherited = {"PATH": PATH, **dict(base.env)}
-        self._outer_args, self._args = self._args, {}
+        if parent := self._build.earlier(name, self._number):
+            return self._inherit(parent)
+        self._image = name if name == SCRATCH else options.mapped(name)
+        base = stored(self._image, options) or Built(Environment())
+        self._cwd, self._account, self.entrypoint = base.environment.workdir, base.environment.user, base.entrypoint
+        self._image_env = {"PATH": PATH, **dict(base.environment.env)}
 
-    def _arg(self, rest: str) -> None:
-        for word in words(rest, self._variables):
-            name, equals, value = word.partition("=")
-            if equals or name in self._outer_args:
-                self._args[name] = value if equals else self._outer_args[name]
+    def _inherit(self, parent: _Stage) -> None:
+        for name, value in vars(parent).items():
+            if name not in ("_number", "_triggers"):
+                setattr(self, name, value.copy() if isinstance(value, dict | list | set) else value)
+        for trigger in parent._triggers:
+            with self._build.at(trigger):
+                self.take(trigger)
 
-    def _env(self, rest: str) -> None:
-        name, *value = rest.split(maxsplit=1)
-        old_form = "=" not in name and value
-        pairs = [f"{name}={expand(value[0], self._variables)}"] if old_form else words(rest, self._variables)
+    def _onbuild(self, instruction: Instruction) -> None:
+        trigger = Instruction.of(instruction.line, instruction.rest, instruction.heredocs)
+        if trigger.name in ("FROM", "ONBUILD"):
+            raise ValueError(f"ONBUILD cannot hold {trigger.name}; remove it")
+        self._triggers.append(trigger)
+
+    def _arg(self, instruction: Instruction) -> None:
+        self._args |= _declared(instruction.rest, self._variables, self._build.args)
+
+    def _env(self, instruction: Instruction) -> None:
+        name, *value = instruction.rest.split(maxsplit=1)
+        if "=" not in name and value:
+            pairs = [f"{name}={expand(value[0], self._variables)}"]
+        else:
+            pairs = words(instruction.rest, self._variables)
         if not all("=" in pair[1:] for pair in pairs):
             raise ValueError("ENV takes NAME=VALUE pairs; quote a value that holds spaces")
-        self.env |= dict(pair.split("=", 1) for pair in pairs)
+        self._own_env |= dict(pair.split("=", 1) for pair in pairs)
 
-    def _user(self, rest: str) -> None:
-        self.user = expand(rest, self._variables)
+    def _user(self, instruction: Instruction) -> None:
+        self._account = expand(instruction.rest, self._variables)
 
-    def _workdir(self, rest: str) -> None:
+    def _shell(self, instruction: Instruction) -> None:
+        self._shell_argv = tuple(array(instruction.rest))
+        if not self._shell_argv:
+            raise ValueError('SHELL takes a list, like ["/bin/bash", "-c"]')
+
+    def _entrypoint(self, instruction: Instruction) -> None:
+        is_cleared = re.fullmatch(r'\[\s*(""\s*)?\]', instruction.rest)
+        self.entrypoint = () if is_cleared else self._argv(instruction.rest)
+
+    def _workdir(self, instruction: Instruction) -> None:
         # A RUN and the sandbox each make their own folder, so only one that is left unused needs making.
-        if self._unmade and self.image != HOST:
-            self.steps.append(Copy(Stack(((self._unmade.pop().lstrip("/"), Stack(())),)), "/"))
-        self.cwd = self._absolute(expand(rest, self._variables))
-        self._unmade = [] if self.cwd in self._folders else [self.cwd]
-        self._folders.add(self.cwd)
+        if self._unmade and self._image != HOST:
+            self._steps.append(Copy(Stack(((self._unmade.pop().lstrip("/"), Stack(())),)), "/"))
+        self._cwd = self._absolute(expand(instruction.rest, self._variables))
+        self._unmade = [] if self._cwd in self._folders else [self._cwd]
+        self._folders.add(self._cwd)
 
-    def _run(self, rest: str) -> None:
-        if whole := re.fullmatch(r"""<<-?["']?\w+["']?\n(.*)\n.*?""", rest, re.DOTALL):
-            if whole[1].startswith("#!") and not re.match(r"#!\s*/bin/sh\s*\n", whole[1]):
-                raise ValueError("a here-document with a #! line is not supported; pipe it into that program")
-            rest = whole[1]
-        variables = {name: value for name, value in self._args.items() if name not in self._inherited} | self.env
-        self.steps.append(
-            SetupCommand(tuple(_array(rest) or ("/bin/sh", "-c", rest)), self.cwd, self.user, tuple(variables.items()))
-        )
+    def _run(self, instruction: Instruction) -> None:
+        discard = [path for flag, value in instruction.flags for path in self._discarded(flag, value)]
+        heredocs = instruction.heredocs
+        if not heredocs or not re.fullmatch(r"<<\S+", instruction.rest):
+            argv = self._argv("\n".join([instruction.rest, *(each.written for each in heredocs)]))
+        elif (first := re.match(r"#!\s*(\S.*)", heredocs[0].text)) and first[1].strip() != "/bin/sh":
+            argv = ("/bin/sh", "-c", _RUN_SCRIPT, _SCRIPT, heredocs[0].text, *first[1].strip().split(maxsplit=1))
+            discard.append(_SCRIPT)
+        else:
+            argv = (*self._shell_argv, heredocs[0].text.removesuffix("\n"))
+        variables = {name: value for name, value in self._args.items() if name not in self._image_env} | self._own_env
+        self._steps.append(SetupCommand(argv, self._cwd, self._account, tuple(variables.items()), tuple(discard)))
         self._unmade = []
 
-    def _copy(self, rest: str) -> None:
-        mode = None
-        while flag := re.match(r"(--[\w-]*)=?(\S*)\s*", rest):
-            if flag[1] == "--chmod" and re.fullmatch("[0-7]{3,4}", flag[2]):
-                mode = flag[2]
-            elif flag[1] not in ("--chown", "--link"):  # a sandbox has one user, who owns everything
-                raise ValueError(f"COPY {flag[1]} is not supported; import the task's prebuilt image instead")
-            rest = rest[flag.end() :]
-        if rest.startswith("<<"):
-            raise ValueError("COPY from a here-document is not supported; put the text in a file")
-        names = [expand(word, self._variables) for word in _array(rest)] or words(rest, self._variables)
-        if len(names) < 2:
-            raise ValueError("COPY needs a source and a destination")
-        sources = [source for pattern in names[:-1] for source in self._sources(pattern)]
-        dest = self._absolute(names[-1])
-        into = len(sources) > 1 or posixpath.basename(names[-1]) in ("", ".", "..") or dest in self._folders
+    def _discarded(self, flag: str, written: str) -> list[str]:
+        """The folder of a cache or a tmpfs is no part of the image. Harbor gives a build no secrets."""
+        value = expand(written, self._variables)
+        settings = dict(each.partition("=")[::2] for each in value.split(","))
+        kind = settings.get("type")
+        target = settings.get("target") or settings.get("dst") or settings.get("destination")
+        if flag == "--network" and value in ("default", "host"):
+            return []
+        if kind in ("secret", "ssh") and settings.get("required", "false") == "false":
+            return []
+        if kind in ("cache", "tmpfs") and target and "from" not in settings:
+            return [self._absolute(target)]
+        raise ValueError(f"RUN {flag}={value[:60]} is not supported; {_REMEDY}")
+
+    def _argv(self, text: str) -> tuple[str, ...]:
+        return tuple(array(text) or (*self._shell_argv, text))
+
+    def _copy(self, instruction: Instruction) -> None:
+        flags = {flag: expand(value, self._variables) for flag, value in instruction.flags}
+        names = [expand(word, self._variables) for word in array(instruction.rest)]
+        *patterns, written = names or words(instruction.rest, self._variables)
+        if not patterns:
+            raise ValueError(f"{instruction.name} needs a source and a destination")
+        self.uses_root |= self._cwd is None and not written.startswith("/")
+        dest, mode = self._absolute(written), flags.get("--chmod")
+        into = posixpath.basename(written) in ("", ".", "..") or dest in self._folders
+        if "--from" in flags:
+            return self._copy_from(self._source(flags["--from"]), patterns, dest, into, mode)
+        paths = [pattern for pattern in patterns if not (instruction.heredocs and pattern.startswith("<<"))]
+        sources = [source for pattern in paths for source in self._find(instruction.name, pattern)]
+        into = into or len(sources) + len(instruction.heredocs) > 1
         for source in sources:
-            tree = self._tree(source)
-            if into or source.is_dir():
+            if instruction.name == "ADD" and is_archive(source):
+                self._require_image("ADD of an archive")
                 self._folders.add(dest)
-                self.steps.append(Copy(tree, dest))
-                made = (
-                    [posixpath.join(dest, name) for name in sorted(os.listdir(source))]
-                    if source.is_dir()
-                    else [posixpath.join(dest, source.name)]
-                )
+                self._steps.append(Copy(self._build.context.tree(source), dest, extract=True))
             else:
-                self.steps += self._file(tree, source, dest)
-                made = [dest]
-            if mode and made:
-                self.steps.append(SetupCommand(("chmod", "-Rf", mode, *made), user="root"))
+                self._copy_source(source, dest, into, mode)
+        for heredoc in instruction.heredocs:
+            tree = Inline.of({heredoc.name: heredoc.expanded(self._variables)})
+            self._copy_tree(tree, heredoc.name, dest, into, mode or "644")
 
-    def _file(self, tree: Tree, source: Path, dest: str) -> list[SetupCommand | Copy]:
+    _add = _copy
+
+    def _find(self, name: str, pattern: str) -> list[Path]:
+        if name == "ADD" and re.match(r"\w+://|git@", pattern):
+            raise ValueError(f"ADD of a URL is not supported; use RUN to download it, or {_REMEDY}")
+        try:
+            return self._build.context.find(pattern)
+        except ValueError as error:
+            raise ValueError(f"{name} of {error}") from None
+
+    def _copy_source(self, source: Path, dest: str, into: bool, mode: str | None) -> None:
+        context = self._build.context
+        tree, odd = context.tree(source), {} if mode else context.odd_modes(source)
+        if self._image == SCRATCH:  # which has no programs to move a file, or to set its mode
+            return self._copy_tree(tree, "" if source.is_dir() else source.name, dest, into, mode)
         folder, name = posixpath.split(dest)
-        if name == source.name:
-            return [Copy(tree, folder)]
-        if self.image == HOST:
-            return [Copy(Inline(((name, boundary.admit(source).read_bytes()),)), folder)]
-        # Only the image knows whether `dest` is a folder or the file's new name.
-        return [Copy(tree, _STAGING), SetupCommand(("/bin/sh", "-c", _MOVE, "sh", source.name, dest), user="root")]
+        names = sorted(os.listdir(source)) if source.is_dir() else [source.name]
+        moves = []
+        if into or source.is_dir():
+            self._folders.add(dest)
+            step, made = Copy(tree, dest), [posixpath.join(dest, each) for each in names]
+        elif name == source.name:
+            step, made = Copy(tree, folder), [dest]
+        elif self._image == HOST:
+            step, made, odd = Copy(Inline(((name, boundary.admit(source).read_bytes()),)), folder), [dest], {}
+        else:  # only the image knows whether `dest` is a folder or the file's new name
+            step, made = Copy(tree, _STAGING), [dest]
+            moves = [SetupCommand(("/bin/sh", "-c", _MOVE, "sh", source.name, dest), user="root")]
+        self._steps.append(step)
+        for bits, paths in odd.items():
+            self._steps.append(SetupCommand(("chmod", f"{bits:o}", "--", *paths), step.dest, "root"))
+        self._steps += moves
+        if mode and made:
+            self._steps.append(SetupCommand(("chmod", "-Rf", _mode(mode), *made), user="root"))
 
-    def _sources(self, pattern: str) -> list[Path]:
-        relative = posixpath.normpath(pattern.lstrip("/") or ".")
-        exact = [relative] if os.path.exists(self._context / relative) else []
-        names = exact or sorted(glob.glob(relative, root_dir=self._context, include_hidden=True))
-        found = [self._context / name for name in names if not self._ignored.covers(name)]
-        if not all(source.resolve().is_relative_to(self._context) for source in found):
-            raise ValueError(f"COPY of {pattern} leads out of the build context; move it beside the Dockerfile")
-        if not found:
-            raise ValueError(f"COPY of {pattern} finds nothing; get a complete copy of the task")
-        return found
+    def _copy_tree(self, tree: Tree, name: str, dest: str, into: bool, mode: str | None) -> None:
+        stage = Environment(SCRATCH, setup=(Copy(tree, _STAGING),))
+        self._copy_from(stage, [f"{_STAGING}/{name}"], dest, into, mode)
 
-    def _tree(self, source: Path) -> Tree:
-        if not source.is_dir():
-            return Folder(source)
-        tree = Folder(source, self._ignored.below(self._context, source))
-        # A Folder leaves out the .git at its top, but here a repository is part of the task.
-        if (source / ".git").is_dir() and ".git" not in tree.exclude:
-            return Stack((("", tree), (".git", Folder(source / ".git"))))
-        return tree
+    def _copy_from(self, source: Environment, patterns: Sequence[str], dest: str, into: bool, mode: str | None) -> None:
+        self._require_image("COPY from a stage, an image or a here-document")
+        if mode and not re.fullmatch("[0-7]{3,4}", mode):
+            raise ValueError(f"--chmod={mode[:20]} is not supported here; write the mode in digits")
+        self._borrowed_steps += sum(len(stage.setup) for stage in source.stages())
+        absolute = tuple(posixpath.normpath("/" + pattern.lstrip("/")) for pattern in patterns)
+        dest = posixpath.join(dest, "") if into else dest
+        self._steps.append(CopyFrom(source, absolute, dest, int(mode, 8) if mode else None))
+
+    def _source(self, name: str) -> Environment:
+        if stage := self._build.earlier(name, self._number):
+            return replace(stage.environment, user=None)
+        if not name or name.isdigit() or self._build.earlier(name, len(self._build.stages)):
+            raise ValueError(f"COPY --from={name} names no earlier stage")
+        # --image stands in for what a stage is built on, and would not hold these files.
+        return Environment(replace(self._build.options, image=None).mapped(name))
+
+    def _require_image(self, what: str) -> None:
+        if self._image == HOST:
+            raise ValueError(f"{what} needs an image, which `host` cannot stand in for")
 
     def _absolute(self, path: str) -> str:
-        return "/" + posixpath.normpath(posixpath.join(self.cwd or "/", path)).lstrip("/")
+        return "/" + posixpath.normpath(posixpath.join(self._cwd or "/", path)).lstrip("/")
 
 
-def _array(text: str) -> list[str]:
-    """The words of the JSON form. Empty for the shell form, which may also start with a bracket."""
-    try:
-        value = json.loads(text) if text.startswith("[") else []
-    except (ValueError, RecursionError):
-        return []
-    return value if all(isinstance(word, str) for word in value) else []
+def _declared(text: str, variables: Mapping[str, str], outer: Mapping[str, str]) -> dict[str, str]:
+    """What an ARG sets. One without a value has that of the ARG before the first FROM."""
+    found: dict[str, str] = {}
+    for word in words(text, variables):
+        name, equals, value = word.partition("=")
+        if equals or name in outer:
+            found[name] = value if equals else outer[name]
+    return found
 
 
-def words(text: str, variables: Mapping[str, str]) -> list[str]:
-    """Split at spaces outside quotes. A variable's value is never split."""
-    found = [[]] if text.strip() else list[list[str]]()
-    for piece in _PIECE.findall(text.strip()):
-        if piece.isspace():
-            found.append([])
-        else:
-            found[-1].append(_substitute(piece, variables))
-    return ["".join(pieces) for pieces in found]
+def _platform_args() -> dict[str, str]:
+    machine = os.uname().machine
+    architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+    parts = {"PLATFORM": f"linux/{architecture}", "OS": "linux", "ARCH": architecture, "VARIANT": ""}
+    return {side + part: value for side in ("BUILD", "TARGET") for part, value in parts.items()}
 
 
-def expand(text: str, variables: Mapping[str, str]) -> str:
-    """As one word."""
-    return "".join(_substitute(piece, variables) for piece in _PIECE.findall(text))
-
-
-def _substitute(piece: str, variables: Mapping[str, str]) -> str:
-    if piece in ("'", '"', "${"):
-        raise ValueError(f"a {piece} is never closed; close it")
-    if len(piece) == 1 or piece.isspace():
-        return piece
-    if piece[0] == "\\":
-        return piece[1]
-    if piece[0] == "'":
-        return piece[1:-1]
-    if piece[0] == '"':
-        return _IN_QUOTES.sub(lambda match: _substitute(match[0], variables), piece[1:-1])
-    parts = re.fullmatch(r"\$\{(\w+)(?:(:?)([-+])(.*))?\}|\$(\w+)", piece, re.DOTALL)
-    if parts is None:
-        raise ValueError(f"{piece[:40]} is not supported; use $NAME, ${{NAME:-default}} or ${{NAME:+other}}")
-    name = parts[1] or parts[5]
-    value = variables.get(name, "")
-    given = bool(value) if parts[2] else name in variables
-    if parts[3] == "+":
-        return expand(parts[4], variables) if given else ""
-    return expand(parts[4], variables) if parts[3] and not given else value
+def _mode(text: str) -> str:
+    if not re.fullmatch(r"[0-7]{3,4}|[ugoa]*[+=][rwxXst]*(,?[ugoa]*[-+=][rwxXst]*)*", text):
+        raise ValueError(f"--chmod={text[:20]} is not a mode; write one like 755")
+    return text

@@ -8,47 +8,26 @@ from pathlib import Path
 from bench.core import boundary
 from bench.core.errors import InputError
 from bench.core.options import SourceOptions, matches
-from bench.core.task import Brief, Limits, Policy, Script, Solution, Step, Task
-from bench.core.text import read_bytes, read_text
-from bench.core.tree import EMPTY, Folder, Tree
-from bench.formats.harbor import environments, ignore
-from bench.formats.harbor.config import TaskConfig
+from bench.core.task import ANY_HOST, Brief, Environment, Limits, Policy, Script, Solution, Step, Task
+from bench.core.text import read_text
+from bench.core.tree import EMPTY, Folder, Stack, Tree
+from bench.formats.fields import Fields
+from bench.formats.harbor import context, environments, guesses, ignore
+from bench.formats.harbor.config import StepConfig, TaskConfig, user_of
 from bench.formats.lanes import runnable
 
-ANY_HOST = "*"
 PROCESSES = 4096
 
+_PRIVATE = ("tests", "solution", "steps", "steps/*", "steps/*/tests", "steps/*/solution")
 _CANARY = re.compile(r"(?:[ \t]*(?:<!--[^\n]*canary[^\n]*-->|#[^\n]*canary[^\n]*)[ \t]*(?:\n|\Z)(?:[ \t]*\n)*)+", re.I)
-
-# Harbor's format cannot declare that a task downloads or serves something, so its scripts are searched for that.
-MAX_SCRIPT_BYTES = 4 << 20  # a larger file is data
-
-_OPTIONS = r"(?:\s+-\S+)*\s+"
-_DOWNLOAD = re.compile(
-    rf"""
-      \b(apt|apt-get|apk|dnf|yum) {_OPTIONS} (install|add|source|update)\b
-    | \b(pip[\d.]*|pipx|poetry|conda|mamba|micromamba|npm|pnpm|yarn|cargo|gem|bundle|go|opam)
-        {_OPTIONS} (install|add|ci|get|create)\b
-    | \buv {_OPTIONS} (run|sync|add|tool|python)\b | \b(uvx|npx)\s | \binstall\.packages\(
-    | \b(curl|wget|git\s+clone|urlopen|urlretrieve|requests\.get)\b .* https?://(?!localhost|127\.|0\.0\.0\.0)\w
-    | \b(from_pretrained|load_dataset)\(\s*(["']\w|\w*name)
-    """,
-    re.VERBOSE,
-)
-_BACKGROUND = re.compile(
-    r"""
-      (?<![&>|])&[ \t]*$ | \b(nohup|setsid|daemonize)\b
-    | \b(service|systemctl|postfix|mailman)\b .* \b(re)?start\b | ^[ \t]*(/usr/sbin/)?(nginx|sshd)[ \t]*$
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
-_LOOPBACK = re.compile(r"\blocalhost\b|\b127\.0\.0\.1\b|\b0\.0\.0\.0\b")
+_POLL = 'n=$1; until "$(command -v bash || echo sh)" -c "$0"; do [ $((n -= 1)) -gt 0 ] || exit 1; sleep "$2"; done'
 
 
 def read(path: Path, options: SourceOptions) -> Task:
     """What cannot be honoured makes a refused task, not an error: the rest of a published set should still run."""
     folder = path.resolve()
-    linked = [(folder / name).resolve() for name in ("tests", "solution") if (folder / name).is_symlink()]
+    private = (each for pattern in _PRIVATE for each in sorted(folder.glob(pattern)))
+    linked = [each.resolve() for each in private if each.is_symlink()]
     task = Task(Path(os.path.abspath(path)).name, "terminal_task", Brief(), (), origins=(folder, *linked))
     try:
         return _filled(task, folder, options)
@@ -58,82 +37,118 @@ def read(path: Path, options: SourceOptions) -> Task:
 
 def _filled(task: Task, folder: Path, options: SourceOptions) -> Task:
     config = TaskConfig(folder, options.env)
-    instruction = read_text(folder / "instruction.md")
-    if canary := _CANARY.match(instruction):
-        instruction = instruction[canary.end() :]
-    if not instruction.strip():
-        raise InputError(folder / "instruction.md", "is empty; write what the agent is to do")
-
-    services = any(matches(task.id, glob) for glob in options.services)
-    agents = environments.agent(folder, config, options)
-    verifiers, has_tests = environments.verifier(folder, config, options, agents)
-    tests = EMPTY if has_tests else _lane(folder, "tests", "test.sh")
-    if tests == EMPTY and not has_tests:
-        raise InputError(folder / "tests/test.sh", "is missing; the task needs it to give a reward")
-    if not services and _grades_a_server(folder / "solution", folder / "tests"):
-        raise InputError(
-            "services", f"the tests reach a server that the agent leaves running; allow that with --services {task.id}"
-        )
-    env = config.variables(config.verifier)
-    if not has_tests and _downloads(folder / "tests"):
-        verifiers, offline = environments.warmed(verifiers, tests, options.env)
-        env = offline + env
-
-    solution = _lane(folder, "solution", "solve.sh")
-    artifacts, excluded = config.artifacts()
-    check = Script(environments.TEST, "reward", env, verifiers, artifacts)
-    return replace(
-        task,
-        brief=Brief(EMPTY, agents, _limits(config), hosts=_hosts(folder, config)),
-        steps=(Step(instruction, (check,)),),
-        evaluation=tests,
-        evaluation_at=None if has_tests else environments.TESTS,
-        policy=Policy(rules=("verifier",), ignore=excluded),
-        reference=None
-        if solution == EMPTY
-        else Solution(script="solve.sh", support=solution, env=config.variables(config.solution)),
-        title=config.root.table("task").text("description", ""),
-    )
-
-
-def _lane(folder: Path, name: str, script: str) -> Tree:
-    if not (folder / name / script).is_file():
-        return EMPTY
-    excluded = ignore.read(folder / ".harborignore", anchored=False).below(folder, folder / name)
-    return runnable(Folder(boundary.admit(folder / name), excluded), folder / name, script)
-
-
-def _limits(config: TaskConfig) -> Limits:
-    return Limits(
-        agent_seconds=config.agent.number("timeout_sec", 3600),
-        verify_seconds=config.verifier.number("timeout_sec", 600),
+    image = environments.agent(folder, config, options)
+    limits = Limits(
+        agent_seconds=max(step.agent_seconds for step in config.steps),
+        verify_seconds=max(step.verify_seconds for step in config.steps),
         memory_mb=config.megabytes("memory", 2048),
         disk_mb=config.megabytes("storage", 10240),
         processes=PROCESSES,
     )
+    checks = [_check(config, step, options, image) for step in config.steps]
+    instructions = [_instruction(step.folder / "instruction.md") for step in config.steps]
+    solutions = [_solution(config, step) for step in config.steps]
+    task = replace(
+        task,
+        brief=Brief(EMPTY, environments.run_by(image, user_of(config.agent)), limits, hosts=_hosts(config)),
+        evaluation_at=None if all(check.files == EMPTY for check in checks) else environments.TESTS,
+        policy=Policy(rules=("verifier",), ignore=tuple(glob for step in config.steps for glob in step.artifacts()[1])),
+        title=config.root.table("task").text("description", ""),
+        warnings=_warnings(task.id, config, options),
+    )
+    if not config.steps[0].is_listed:
+        step = Step(instructions[0], (replace(checks[0], files=EMPTY),))
+        return replace(task, steps=(step,), evaluation=checks[0].files, reference=solutions[0])
+    if task.evaluation_at and any(check.files == EMPTY for check in checks):
+        raise config.root.error("steps", "a tests/Dockerfile for only some of the steps is not supported")
+    steps = (_listed(config, *each) for each in zip(config.steps, instructions, checks, strict=True))
+    known = tuple(filter(None, solutions))
+    return replace(task, steps=tuple(steps), reference=Solution(steps=known) if len(known) == len(checks) else None)
 
 
-def _hosts(folder: Path, config: TaskConfig) -> tuple[str, ...]:
+def _instruction(path: Path) -> str:
+    text = read_text(path)
+    if canary := _CANARY.match(text):
+        text = text[canary.end() :]
+    if not text.strip():
+        raise InputError(path, "is empty; write what the agent is to do")
+    return text
+
+
+def _check(config: TaskConfig, step: StepConfig, options: SourceOptions, agents: Environment) -> Script:
+    """Its `files` are the tests, unless its image holds those."""
+    environment, held = environments.verifier(config, step, options, agents)
+    folders = [] if held else [each for each in reversed(step.tests) if each.is_dir()]
+    if not held and not any((each / "test.sh").is_file() for each in folders):
+        raise InputError(step.tests[0] / "test.sh", "is missing; the task needs it to give a reward")
+    lanes = [_lane(config.folder, each, "test.sh") for each in folders]
+    tests = Stack(tuple(("", lane) for lane in lanes)) if len(lanes) > 1 else next(iter(lanes), EMPTY)
+    env = tuple(pair for table in reversed(step.verifiers) for pair in config.variables(table, verifier=True))
+    if guesses.downloads(held, "test.sh") if held else any(map(guesses.downloads, folders)):
+        environment, offline = environments.warmed(environment, tests, options.env)
+        env = offline + env
+    return Script(environments.TEST, "reward", env, environment, step.artifacts()[0], tests, relay_env=step.relay_env)
+
+
+def _solution(config: TaskConfig, step: StepConfig) -> Solution | None:
+    folder = step.folder / "solution" if (step.folder / "solution").is_dir() else config.folder / "solution"
+    if not (folder / "solve.sh").is_file():
+        return None
+    support = _lane(config.folder, folder, "solve.sh")
+    return Solution(script="solve.sh", support=support, env=config.variables(config.solution))
+
+
+def _listed(config: TaskConfig, step: StepConfig, instruction: str, check: Script) -> Step:
+    """One of several steps. Its workdir/ is laid over the workspace, and the setup.sh in that is run."""
+    workdir, files = step.folder / "workdir", EMPTY
+    setup: list[tuple[str, ...]] = []
+    if workdir.is_dir():
+        files = runnable(context.whole(boundary.admit(workdir)), workdir, "setup.sh")
+    if (workdir / "setup.sh").is_file():
+        setup.append(("sh", "-c", 'exec "$(command -v bash || echo sh)" "$PWD/setup.sh"'))
+    if "healthcheck" in step.table:
+        setup.append(_polling(step.table.table("healthcheck")))
+    counts = config.root.choice("multi_step_reward_strategy", ("mean", "final"), "mean") == "mean"
+    weight = int(counts or step is config.steps[-1])
+    checks = (replace(check, seconds=step.verify_seconds),)
+    return Step(instruction, checks, False, step.agent_seconds, files, tuple(setup), step.min_reward, weight)
+
+
+def _polling(check: Fields) -> tuple[str, ...]:
+    """A command that ends well once the health check does. Failures in its start period do not count."""
+    interval = check.number("interval_sec", 5) if check.data.get("interval_sec") != 0 else 0.1
+    grace = check.number("start_period_sec") if check.data.get("start_period_sec") else 0
+    tries = check.count("retries", 3) + round(grace / interval)
+    return "sh", "-c", _POLL, check.text("command"), str(tries), f"{interval:g}"
+
+
+def _lane(top: Path, folder: Path, script: str) -> Tree:
+    excluded = ignore.read(top / ".harborignore", anchored=False).below(top, folder)
+    return runnable(Folder(boundary.admit(folder), excluded), folder, script)
+
+
+def _hosts(config: TaskConfig) -> tuple[str, ...]:
     """Nearly every task is `public`, so it is the reference that tells whether an agent needs the network."""
     mode, hosts = config.network()
-    return (ANY_HOST,) if mode == "public" and _downloads(folder / "solution") else hosts
+    return (ANY_HOST,) if mode == "public" and any(map(guesses.downloads, _solutions(config))) else hosts
 
 
-def _downloads(folder: Path) -> bool:
-    """Whether a shell script in the folder installs or fetches something."""
-    return bool(_DOWNLOAD.search(_code(folder, "*.sh")))
+def _solutions(config: TaskConfig) -> list[Path]:
+    """The folders of all that runs in the reference's sandbox."""
+    own = [step.folder / name for step in config.steps if step.is_listed for name in ("solution", "workdir")]
+    return [config.folder / "solution", *own]
 
 
-def _grades_a_server(solution: Path, tests: Path) -> bool:
-    """Whether the reference leaves something running, and the tests connect to this machine."""
-    return bool(_BACKGROUND.search(_code(solution, "*.sh")) and _LOOPBACK.search(_code(tests, "*.sh", "*.py")))
-
-
-def _code(folder: Path, *patterns: str) -> str:
-    files = [file for pattern in patterns for file in sorted(folder.rglob(pattern)) if file.is_file()]
-    files = [file for file in files if file.resolve().is_relative_to(folder.resolve())]  # a link stays a link
-    text = "\n".join(
-        read_bytes(file).decode(errors="replace") for file in files if file.stat().st_size <= MAX_SCRIPT_BYTES
-    )
-    lines = text.replace("\r\n", "\n").replace("\\\n", " ").split("\n")
-    return "\n".join(line[:2000] for line in lines if not re.match(r"\s*(#|echo\b[^|;&]*$)", line))
+def _warnings(name: str, config: TaskConfig, options: SourceOptions) -> tuple[str, ...]:
+    found, tests = [], {folder for step in config.steps for folder in step.tests}
+    if not any(matches(name, glob) for glob in options.services) and guesses.grades_a_server(_solutions(config), tests):
+        found.append("the tests seem to reach a server that the agent leaves running, which needs --services")
+    for step in config.steps:
+        tables = filter(None, [*step.verifiers, step.verifier_environment])
+        if step.relay_env:
+            continue
+        if any(map(guesses.asks_a_model, step.tests)):
+            found.append("the tests seem to ask a model, which they can reach only if [verifier.env] asks for its key")
+        elif any(table.text("network_mode", "no-network") != "no-network" for table in tables):
+            found.append("the verifier asks for a network, and has only what `prepare` installed for it")
+    return tuple(dict.fromkeys(found))

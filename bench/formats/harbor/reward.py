@@ -20,8 +20,11 @@ def read(workspace: Workspace, output: str) -> Verdict:
         reward = parse_reward(name, data)
         if reward is None:
             return Verdict.of("no_reward", "script", f"{output}\n{name} holds no usable reward: {data[:200]!r}")
-        score = to_score(reward)
-        detail = output if score == reward else f"{output}\n{name} holds the reward {reward!r}."
+        score, detail = to_score(reward), output
+        if b"," in data:
+            detail += f"\n{name} holds {data[:2000].decode(errors='replace')}"
+        elif score != reward:
+            detail += f"\n{name} holds the reward {reward!r}."
         verdict = Verdict.of("passed" if reward >= 1 else "low_reward", "script", detail, reward=score)
         return replace(verdict, score=score)
     return Verdict.of("no_reward", "script", f"{output}\nThe script wrote no reward file in {REWARDS}.")
@@ -37,13 +40,13 @@ def to_score(reward: float) -> float:
 
 
 def parse_reward(name: str, data: bytes) -> float | None:
-    """One finite number. Of several in reward.json, the one named `reward`, or else the lowest."""
+    """One finite number. Of several in reward.json, the one named `reward`, or else the lowest. `true` is 1."""
     try:
         rewards = json.loads(data, parse_int=float) if name.endswith(".json") else {"reward": float(data)}
     except (ValueError, RecursionError):
         return None
     if not isinstance(rewards, dict) or not rewards:
         return None
-    if not all(isinstance(value, float) and math.isfinite(value) for value in rewards.values()):
+    if not all(isinstance(value, float | bool) and math.isfinite(value) for value in rewards.values()):
         return None
     return float(rewards.get("reward", min(rewards.values())))

@@ -1,15 +1,19 @@
 import random
+from unittest import mock
 
 from bench.core.errors import InputError
-from bench.core.task import Copy, Environment, SetupCommand
+from bench.core.options import SourceOptions
+from bench.core.task import Copy, CopyFrom, SetupCommand
 from bench.formats.harbor import dockerfile
+from bench.images.image import Image
+from bench.images.store import ImageStore
 from bench.workspace import trees
 from tests.support import TempCase, write
 
 WHOLE = """\
 # A comment
 ARG TAG=1
-from --platform=linux/amd64 base:${TAG} AS only
+from --platform=$BUILDPLATFORM base:${TAG} AS only
 ARG TAG
 ARG MODE=fast
 ENV PATH=/opt/bin:$PATH GREETING="hello  $MODE" RAW='$MODE' FALLBACK=${NONE:-a b}
@@ -26,11 +30,15 @@ COPY a.txt data ./
 
 
 class DockerfileTest(TempCase):
-    def read(self, text, files=(), **options):
+    def built(self, text, files=(), **options):
         write(self.tmp, {"Dockerfile": text, "a.txt": "a", "data/b.txt": "b", "data/c.log": "c", **dict(files)})
-        return dockerfile.read(
-            self.tmp / "Dockerfile", lambda name: Environment(name, "/srv", env=(("PATH", "/bin"),)), **options
-        )
+        (self.tmp / "Dockerfile").chmod(0o644)
+        image = Image(env=(("PATH", "/bin"),), workdir="/srv")
+        with mock.patch.object(ImageStore, "image", return_value=image):
+            return dockerfile.read(self.tmp / "Dockerfile", SourceOptions(**options))
+
+    def read(self, text, files=(), **options):
+        return self.built(text, files, **options).environment
 
     def copied(self, text, files=()):
         steps = [step for step in self.read(f"FROM x\n{text}", files).setup if isinstance(step, Copy)]
@@ -76,14 +84,59 @@ class DockerfileTest(TempCase):
         commands = [step.argv[2] for step in self.read(text).setup]
         self.assertEqual(commands, ["cat <<'END' > f\n# kept\nCMD kept\nEND", "a\nb", "echo '<<no' $((1 <<2))"])
 
+    def test_instructions_that_cannot_affect_a_trial_change_nothing(self):
+        inert = 'CMD ["sh"]\nEXPOSE 80\nLABEL a="b"\nVOLUME /v\nHEALTHCHECK --retries=1 CMD x\nSTOPSIGNAL 9\n'
+        self.assertEqual(self.built(WHOLE + inert + "ONBUILD RUN x\nENTRYPOINT []"), self.built(WHOLE))
+
+    def test_a_stage_goes_on_from_its_parent_and_an_unused_one_is_not_read(self):
+        text = """FROM x AS Base\nARG A=1\nENV B=2\nSHELL ["bash", "-ec"]\nWORKDIR /w\nRUN one\nONBUILD RUN two
+            FROM y AS unused\nCOPY gone /
+            FROM base\nRUN three"""
+        environment = self.read(text)
+        self.assertEqual((environment.image, environment.workdir), ("x", "/w"))
+        variables = (("A", "1"), ("B", "2"))
+        wanted = [SetupCommand(("bash", "-ec", word), "/w", None, variables) for word in ("one", "two", "three")]
+        self.assertEqual(list(environment.setup), wanted)
+
+    def test_copy_from_takes_a_stage_by_name_or_number_or_else_an_image(self):
+        text = "FROM x AS a\nRUN make\nFROM y\nCOPY --from=a f /g\nCOPY --from=0 /f /g/\nCOPY --from=z:1 /f /g"
+        steps = self.read(text, image="mine", image_map=(("z:*", "tools"),)).setup
+        self.assertEqual(steps[0], CopyFrom(steps[1].source, ("/f",), "/g"))
+        self.assertEqual([(step.source.image, step.dest) for step in steps[1:]], [("mine", "/g/"), ("tools", "/g")])
+
+    def test_stages_cannot_multiply_without_bound(self):
+        stages = (f"FROM x\nCOPY --from={number} a a\nCOPY --from={number} b b\n" for number in range(60))
+        with self.assertRaisesRegex(InputError, "more than 10000 steps"):
+            self.read("FROM x\n" + "".join(stages))
+
+    def test_the_platforms_arguments_are_predefined_but_must_be_declared_in_a_stage(self):
+        environment = self.read("FROM x:$TARGETOS\nENV A=$TARGETOS\nARG TARGETOS\nENV B=$TARGETOS")
+        self.assertEqual((environment.image, dict(environment.env)), ("x:linux", {"A": "", "B": "linux"}))
+
+    def test_a_wildcard_may_match_nothing(self):
+        self.assertEqual(self.copied("COPY a.txt go.su[m] none* data/[^b].* /d/"), ["/d/a.txt", "/d/c.log"])
+
+    def test_modes_are_kept_unless_the_whole_copy_of_the_task_has_odd_ones(self):
+        self.read("FROM x\nCOPY data /d")
+        (self.tmp / "data/b.txt").chmod(0o600)
+        steps = self.read("FROM x\nCOPY data /d").setup[1:]
+        self.assertIn(("chmod", "600", "--", "b.txt"), [step.argv for step in steps])
+        (self.tmp / "Dockerfile").chmod(0o600)
+        self.assertEqual(len(dockerfile.read(self.tmp / "Dockerfile", SourceOptions()).environment.setup), 1)
+
     def test_anything_else_is_refused_by_line(self):
         (self.tmp / "out").symlink_to("/")
         cases = {
-            "CMD x": "CMD is not supported",
-            "ADD a.txt /": "ADD is not supported",
-            "FROM y": "a second FROM",
-            "COPY --from=y /a /a": "COPY --from is not supported",
-            "RUN --mount=type=secret x": "RUN --mount=type=secret is not",
+            "INCLUDE x": "INCLUDE is not an instruction",
+            "ADD https://example.invalid/a /": "ADD of a URL",
+            "FROM --platform=linux/s390x y": "FROM --platform=linux/s390x cannot run",
+            "COPY --from=0 /a /a": "COPY --from=0 names no earlier stage",
+            "COPY --exclude=*.log data /a": "COPY --exclude is not supported",
+            "COPY --chmod=--reference=a data /a": "--chmod=.* is not a mode",
+            "RUN --mount=type=secret,required x": "RUN --mount=type=secret,required is not",
+            "RUN --mount=target=. x": "RUN --mount=target=. is not",
+            "RUN --network=none x": "RUN --network=none is not",
+            "SHELL bash": "SHELL takes a list",
             "COPY gone /": "COPY of gone finds nothing",
             "COPY .. /": "COPY of .. leads out",
             "COPY out /": "COPY of out leads out",

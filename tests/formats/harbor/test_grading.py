@@ -16,6 +16,7 @@ from pathlib import Path
 from bench import agents, formats
 from bench.core.options import ImageOptions, RunOptions, SourceOptions
 from bench.core.task import Policy
+from bench.results.record import REFERENCE_PASSED
 from bench.runtime import Runtime
 from bench.sandbox import remove
 from tests.support import SandboxCase, bench, needs, needs_loopback, needs_overlay, write
@@ -267,9 +268,19 @@ class HostImageTest(SandboxCase):
         self.assertEqual([denial.target for denial in self.trial(task, cheat)[1].denials], ["json.py"])
         self.assertEqual(self.trial(replace(task, policy=Policy()), cheat)[1].reason, "passed")
 
-    def test_a_task_that_needs_egress_is_refused_or_named_as_excluded(self):
+    def test_a_task_that_only_seems_to_need_egress_runs_with_a_warning_and_is_calibrated(self):
+        solve = "echo done > out.txt || pip install x"
+        test = f"#!/bin/sh\ntest -f out.txt && {WIN}"
+        folder = write(self.tmp / "task", {**TASK, "solution/solve.sh": solve, "tests/test.sh": test})
+        result = bench("run", folder, "--image", "host", "--command", "true", "--out", self.tmp / "run")
+        self.assertRegex(result.stderr, "Warning: task: .*--allow-host")
+        record = json.loads((self.tmp / "run/results.jsonl").read_text())
+        self.assertEqual((record["outcome"], record["calibration"]), ("failed", REFERENCE_PASSED))
+
+    def test_a_task_that_names_its_hosts_is_refused_or_named_as_excluded(self):
         write(self.tmp / "tasks/plain", {**TASK, "tests/test.sh": f"#!/bin/sh\n{WIN}"})
-        write(self.tmp / "tasks/online", {**TASK, "solution/solve.sh": "pip install x"})
+        listing = '[agent]\nnetwork_mode = "allowlist"\nallowed_hosts = ["a.example"]'
+        write(self.tmp / "tasks/online", {**TASK, "task.toml": listing})
         refused = bench("run", self.tmp / "tasks", "--image", "host")
         self.assertEqual(refused.returncode, 2)
         self.assertRegex(refused.stderr, "online.*--allow-host")

@@ -55,12 +55,15 @@ class LoadingTest(TempCase):
         cases = [
             ("[environment]\ngpus = 1", {}, "environment.gpus: GPUs"),
             ('[[environment.mcp_servers]]\nname = "a"', {}, "MCP servers"),
-            ('[[steps]]\nname = "a"', {}, "several steps"),
+            ('[[steps]]\nname = "../a"', {}, "steps[0].name: must be the name of a folder"),
+            ('[[steps]]\nname = "a"\nagent.user = "ann"', {}, "cannot differ from step to step"),
+            ('[environment.healthcheck]\ncommand = "true"', {}, "health checks"),
+            ('[verifier.env]\nK = "${GEMINI_API_KEY:-}"', {}, "asks for GEMINI_API_KEY"),
             ("", {"environment/docker-compose.yaml": ""}, "Docker Compose"),
             ('[environment]\nos = "windows"', {}, "only Linux"),
             ('[environment]\nnetwork_mod = "public"', {}, "did you mean 'network_mode'"),
             ('[environment]\nmemory = "lots"', {}, "environment.memory: must be a size"),
-            ("", {"environment/Dockerfile": "FROM a\nVOLUME /x"}, "environment/Dockerfile:2: VOLUME"),
+            ("", {"environment/Dockerfile": "FROM a\nCOPY --parents a /"}, "environment/Dockerfile:2: COPY --parents"),
             ("[broken", {}, "task.toml: not valid TOML"),
         ]
         for config, files, message in cases:
@@ -92,11 +95,25 @@ class LoadingTest(TempCase):
         ):
             self.assertEqual(sum(isinstance(step, SetupCommand) and step.online for step in environment.setup), online)
 
-    def test_a_task_that_grades_a_server_needs_the_operators_word(self):
+    def test_a_task_that_grades_a_server_gives_a_warning_until_that_is_allowed(self):
         files = {"solution/solve.sh": "python3 server.py &\n", "tests/test_it.py": "get('http://localhost:80')"}
-        self.assertIn("--services task", self.load(files=files).refusal)
+        task = self.load(files=files)
+        self.assertEqual((task.refusal, ["--services" in each for each in task.warnings]), (None, [True]))
         task = self.load(files=files, services=("task",))
-        self.assertEqual((task.refusal, task.services), (None, ()))
+        self.assertEqual((task.warnings, task.services), ((), ()))
+
+    def test_a_verifier_that_seems_to_need_a_network_gives_a_warning(self):
+        self.assertIn("ask a model", self.load(files={"tests/judge.py": "import anthropic"}).warnings[0])
+        self.assertIn("asks for a network", self.load('[verifier]\nnetwork_mode = "public"').warnings[0])
+        self.assertEqual(self.load().warnings, ())
+
+    def test_only_a_whole_value_is_filled_from_the_host(self):
+        self.assertEqual(self.load('[verifier.env]\nA = "${HOME}/a"').checks[0].env, (("A", "${HOME}/a"),))
+
+    def test_a_separate_verifier_without_a_table_of_its_own_takes_the_agents(self):
+        config = '[verifier]\nenvironment_mode = "separate"\n[environment]\nworkdir = "/w"\nenv.A = "1"'
+        environment = self.load(config, {"tests/Dockerfile": "FROM other"}).checks[0].environment
+        self.assertEqual((environment.image, environment.workdir, environment.env), ("other", "/w", (("A", "1"),)))
 
     def test_one_image_name_can_stand_for_another(self):
         task = self.load(image_map=(("other", "no"), ("base:*", "mine")))
