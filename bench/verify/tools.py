@@ -142,6 +142,8 @@ class Tools:
         return change.kind == "link"
 
     def _at_work(self, path: str) -> bool:
+        if below("/usr/local", self._workdir) is not None:  # such a workdir holds the system itself
+            return False
         return below(path, self._workdir) is not None and not self._own.find(path)
 
     def _importable(self, path: str) -> Iterator[str]:

@@ -110,8 +110,11 @@ def image():
 class HarborCase(SandboxCase):
     def task(self, files=(), **options):
         image()
-        folder = write(self.tmp / "task", {**TASK, **dict(files)})
-        [task] = formats.load([str(folder)], SourceOptions(**options))
+        write(self.tmp / "task", {**TASK, **dict(files)})
+        return self.loaded(**options)
+
+    def loaded(self, **options):
+        [task] = formats.load([str(self.tmp / "task")], SourceOptions(**options))
         self.runtime = self.enterContext(Runtime.open([task], RunOptions(images=ImageOptions(preparing=True))))
         self.runtime.set_up(task)
         return task
