@@ -56,7 +56,7 @@ def add_permissions(parser: ArgumentParser) -> None:
 
 
 def add_judge(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("the judge of behavioural suites (with none, they are ungraded)")
+    group = parser.add_argument_group("the judge of behavioural suites, and the model of verifiers that ask one")
     add(group, JudgeOptions, "model agent command base_url key_env header price mounts env timeout")
 
 

@@ -54,7 +54,7 @@ def _filled(task: Task, folder: Path, options: SourceOptions) -> Task:
         evaluation_at=None if all(check.files == EMPTY for check in checks) else environments.TESTS,
         policy=Policy(rules=("verifier",), ignore=tuple(glob for step in config.steps for glob in step.artifacts()[1])),
         title=config.root.table("task").text("description", ""),
-        warnings=_warnings(task.id, config, options),
+        warnings=_warnings(task.id, config, instructions, options),
     )
     if not config.steps[0].is_listed:
         step = Step(instructions[0], (replace(checks[0], files=EMPTY),))
@@ -68,11 +68,8 @@ def _filled(task: Task, folder: Path, options: SourceOptions) -> Task:
 
 def _instruction(path: Path) -> str:
     text = read_text(path)
-    if canary := _CANARY.match(text):
-        text = text[canary.end() :]
-    if not text.strip():
-        raise InputError(path, "is empty; write what the agent is to do")
-    return text
+    canary = _CANARY.match(text)
+    return text[canary.end() :] if canary else text
 
 
 def _check(config: TaskConfig, step: StepConfig, options: SourceOptions, agents: Environment) -> Script:
@@ -139,8 +136,10 @@ def _solutions(config: TaskConfig) -> list[Path]:
     return [config.folder / "solution", *own]
 
 
-def _warnings(name: str, config: TaskConfig, options: SourceOptions) -> tuple[str, ...]:
+def _warnings(name: str, config: TaskConfig, instructions: list[str], options: SourceOptions) -> tuple[str, ...]:
     found, tests = [], {folder for step in config.steps for folder in step.tests}
+    if not all(map(str.strip, instructions)):
+        found.append("its instruction.md is empty, so an agent cannot know what to do")
     if not any(matches(name, glob) for glob in options.services) and guesses.grades_a_server(_solutions(config), tests):
         found.append("the tests seem to reach a server that the agent leaves running, which needs --services")
     for step in config.steps:

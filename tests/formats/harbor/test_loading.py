@@ -107,6 +107,10 @@ class LoadingTest(TempCase):
         self.assertIn("asks for a network", self.load('[verifier]\nnetwork_mode = "public"').warnings[0])
         self.assertEqual(self.load().warnings, ())
 
+    def test_a_new_task_whose_instruction_is_still_empty_loads_with_a_warning(self):
+        task = self.load(files={"instruction.md": ""})
+        self.assertEqual((task.refusal, ["is empty" in each for each in task.warnings]), (None, [True]))
+
     def test_only_a_whole_value_is_filled_from_the_host(self):
         self.assertEqual(self.load('[verifier.env]\nA = "${HOME}/a"').checks[0].env, (("A", "${HOME}/a"),))
 
