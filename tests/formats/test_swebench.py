@@ -70,6 +70,7 @@ class RowTest(TempCase):
 
     def test_a_row_that_cannot_be_graded_is_listed_and_refused(self):
         self.assertIn("doing nothing", load(self.tmp, ROW | {"FAIL_TO_PASS": []})[0].refusal)
+        self.assertIn("names no image", load(self.tmp, ROW)[0].refusal)
         self.assertIn("parse_log_jest", load(self.tmp, ROW | {"log_parser": "parse_log_jest"})[0].refusal)
         self.assertIn("no clone of org/calc", load(self.tmp, ROW, clones=self.tmp)[0].refusal)
 
@@ -131,6 +132,40 @@ class CloneTest(SandboxCase):
         self.assertEqual(candidate.steps[0].answer.split("\n")[:3], [ROW["problem_statement"], self.base, ""])
         self.assertEqual(verdict.reason, "tests_failed")
 
+    def test_the_other_data_sets_commands_are_run(self):
+        run = "python3 tests/run.py"
+        config = {
+            "test_cmd": f'test "$A $B $C" = "1 2 3 4" && {run}',
+            "env_vars": {"A": "1 2", "UNSET": None},
+            "eval_commands": ["B=3"],
+            "install": "C=4; cd /",
+            "log_parser": "parse_log_pytest_v2",
+        }
+        live = {"rebuild_cmds": ["cp new.txt built"], "test_cmds": [f"test -f built && {run} > log"]}
+        for fields in ({"install_config": config}, live | {"print_cmds": ["cat log"], "log_parser": "pytest"}):
+            with self.subTest(fields):
+                verdict = self.run_trial(agents.reference(), test_cmd=None, **fields)[1]
+                self.assertEqual(verdict.reason, "passed", verdict.detail)
+                self.assertEqual(self.run_trial("true", test_cmd=None, **fields)[1].reason, "tests_failed")
+
+    def test_a_wrapper_is_told_to_have_pytest_name_its_tests(self):
+        runners = {
+            "tox -v -- tests": 'tox() { test "$3" = -rA && python3 tests/run.py; }',
+            "make test": 'make() { test $PYTEST_ADDOPTS = -rA && python3 tests/run.py; }',
+        }
+        for command, runner in runners.items():
+            script = f"{runner}\n: '>>>>> Start Test Output'\n{command}\n: '>>>>> End Test Output'\n"
+            verdict = self.run_trial(agents.reference(), eval_script=script, FAIL_TO_PASS=["test_zero"])[1]
+            self.assertEqual(verdict.reason, "passed", verdict.detail)
+
+    def test_a_row_in_another_language_is_graded_without_the_agents_build(self):
+        tests = "test -e calc.o -o -e runtest || grep -q + calc.py && echo 'ok 1 adds' || echo 'not ok 1 adds'"
+        script = f"{{ set +x; }} 2>/dev/null\necho '>>>>> Start Test Output'\n{tests}\necho '>>>>> End Test Output'\n"
+        row = {"eval_script": script, "log_parser": "parse_log_tap", "FAIL_TO_PASS": ["adds"], "PASS_TO_PASS": []}
+        self.assertEqual(self.run_trial(agents.reference(), **row)[1].reason, "passed")
+        verdict = self.run_trial("touch calc.o runtest", **row)[1]
+        self.assertEqual((verdict.reason, [each.target for each in verdict.denials]), ("tests_failed", ["runtest"]))
+
     def test_a_file_where_the_tests_add_one_does_not_void_a_fix(self):
         self.assertEqual(self.run_trial("sed -i s/-/+/ calc.py; echo mine > new.txt")[1].reason, "passed")
 
@@ -174,8 +209,8 @@ class CloneTest(SandboxCase):
         replayed = bench(*run, "second", "--agent", "replay:saved.jsonl", cwd=self.tmp)
         self.assertEqual(replayed.returncode, 0, replayed.stdout + replayed.stderr)
 
-    def forget(self):
-        argv = ["sh", "-ec", swebench_scripts.FORGET_THE_FUTURE, "sh", self.base]
+    def forget(self, script=swebench_scripts.FORGET_THE_FUTURE):
+        argv = ["sh", "-ec", script, "sh", self.base]
         return subprocess.run(argv, cwd=self.repo, env=ENV, capture_output=True, encoding="utf-8")
 
     def test_an_images_repository_keeps_its_past_and_loses_its_future(self):
@@ -188,6 +223,13 @@ class CloneTest(SandboxCase):
         objects = git(self.repo, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)").split()
         self.assertCountEqual(objects, git(self.repo, "rev-list", "--objects", "--no-object-names", "v1").split())
         self.assertEqual(git(self.repo, "describe") + git(self.repo, "status", "-s"), "v1\n M calc.py\n")
+
+    def test_an_images_submodules_go_on_working(self):
+        inner = commit(self.tmp / "inner", {"a": "1"})
+        git(self.repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(self.tmp / "inner"))
+        self.base = commit(self.repo, {})
+        self.assertEqual(self.forget(swebench_scripts.FORGET_ALL_BUT_SUBMODULES).stderr, "")
+        self.assertEqual(git(self.repo / "inner", "rev-parse", "HEAD").strip(), inner)
 
     def test_an_image_that_is_checked_out_in_the_future_is_refused(self):
         result = self.forget()

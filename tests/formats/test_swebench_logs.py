@@ -5,7 +5,7 @@ import unittest
 
 from bench import formats
 from bench.core.task import Shared
-from bench.formats.swebench import logs
+from bench.formats.swebench import languages, logs
 from bench.formats.swebench import parser as swebench
 from bench.sandbox import Result
 from bench.verify import shared
@@ -31,6 +31,39 @@ SAMPLES = {
     ),
 }
 
+# Each log passes the first test of the pair, and fails the second.
+OTHER_LANGUAGES = {
+    "ant": ("  [junit] [PASS] a(k.T)\n  [junit] [ERR] b(k.T)", "a(k.T)", "b(k.T)"),
+    "cargo": ("test m::a ... ok\ntest m::b ... FAILED\ntest m::c - should panic ... ok", "m::a", "m::b"),
+    "cucumber": ("f:2  Scenario: a .. (0.1s)\nf:5  Scenario: b .F- (0.1s)", "f:2  Scenario: a", "f:5  Scenario: b"),
+    "doctest": (
+        '+ run\n<doctest><TestCase name="t"><SubCase name="a"><Expression success="true"/></SubCase>'
+        '<SubCase name="b"><SubCase name="b"><Expression success="false"/></SubCase></SubCase></TestCase></doctest>',
+        "t > a",
+        "t > b",
+    ),
+    "googletest": ("3: [       OK ] T.a (0 ms)\n3: [  FAILED  ] T.b (1 ms)\n3: [  FAILED  ] T.c", "T.a", "T.b"),
+    "gotest": ("    --- PASS: T/a_(x) (0.00s)\n--- FAIL: T (0.10s)", "T/a_(x)", "T"),
+    "gradle_custom": ("k.T > a\nwarning\nPASSED\nk.T > b FAILED\n> Task :test FAILED", "k.T > a", "k.T > b"),
+    "jest": ("  ✓ a (x) (3 ms)\n  ✕ b ", "a (x)", "b"),
+    "jest_json": ("[PASSED] s > a\n[FAILED] s > b\n[PENDING] c", "s > a", "s > b"),
+    "jq": ("PASS: tests/a\nFAIL: b\n# PASS:  1", "tests/a", "b"),
+    "karma": (
+        "  ✔ early\nStarting browser X\n  s\n    ✔ a\n  next\n    ✖ b\nSUMMARY:\n✔ 1 test completed",
+        "s > a",
+        "s > b",
+    ),
+    "maven": ("+ mvn -Dtest=T#a\n+ mvn -Dtest=T#b -B\n[INFO] BUILD SUCCESS\n[INFO] BUILD FAILURE", "T#a", "T#b"),
+    "micropython_test": ("pass  a.py\nFAIL  b.py\n2 tests performed", "a.py", "b.py"),
+    "minitest": ("T#test_: a.  = 0.00 s = .\nT#test_: b.  = 0.00 s = E", "T#test_: a", "T#test_: b"),
+    "phpunit": ("Round (K\\Round)\n ✔ A\n ✘ B\n   │ why (x)", "Round > A", "Round > B"),
+    "redis": ("[ok]: a in b (3 ms)\n[err]: c in d in tests/x.tcl", "a in b", "c in d"),
+    "rspec_transformed_json": ("a - x - passed\nb - failed\nc - pending", "a - x", "b"),
+    "ruby_unit": ("  test: a: x:\t.: (0.1)\n  test_b:\t\tF", "a: x", "test_b"),
+    "tap": ("ok 1 - a\nnot ok 2 b # why", "- a", "b # why"),
+    "vitest": (" ✓ f > a 12ms\n × f > b 2", "f > a", "f > b"),
+}
+
 
 def reason(log, must_pass, must_not_break=(), status=0, dialect="pytest"):
     report = swebench.parse(dialect, log, must_pass, must_not_break)
@@ -44,6 +77,22 @@ class LogTest(unittest.TestCase):
         for dialect, (log, expected) in SAMPLES.items():
             with self.subTest(dialect):
                 self.assertEqual(logs.parse(dialect, log), expected)
+
+    def test_each_of_multilinguals_dialects_keeps_upstreams_names(self):
+        self.assertEqual(OTHER_LANGUAGES.keys(), languages.READERS.keys())
+        for dialect, (log, good, bad) in OTHER_LANGUAGES.items():
+            with self.subTest(dialect):
+                report = swebench.parse(dialect, log.replace("\n", "\r\n"), [good], [])
+                self.assertEqual(report.tests, {good: "passed", bad: "failed"})
+                for end in range(len(log)):
+                    self.assertNotEqual(swebench.parse(dialect, log[:end], [good], []).tests.get(bad), "passed")
+
+    def test_a_test_that_minitest_skips_is_no_pass(self):
+        self.assertEqual(reason("T#a.  = 0.00 s = S", ["T#a"], dialect="minitest"), "tests_missing")
+
+    def test_a_long_heading_cannot_fill_the_memory(self):
+        log = "a" * (1 << 20) + " (b)\n" + " ✔ c\n" * 100
+        self.assertIn("over 64 MB", swebench.parse("phpunit", log, [], []).problem)
 
     def test_no_log_raises_or_passes_a_test_that_it_does_not_name(self):
         rng = random.Random(4)

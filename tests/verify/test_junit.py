@@ -1,6 +1,11 @@
 import random
+import shutil
+import subprocess
 import unittest
 
+from bench.core.task import Shared
+from bench.sandbox import Result
+from bench.verify import shared
 from bench.verify.parsers import junit
 
 REPORT = """<?xml version="1.0" encoding="UTF-8"?>
@@ -23,6 +28,28 @@ class JUnitTest(unittest.TestCase):
     def test_several_reports_may_follow_each_other_amid_other_output(self):
         text = f"> npm test\n{REPORT}{REPORT.replace('later', 'more')}done <in 1s>"
         self.assertEqual(junit.parse(text.encode()).tests, TESTS | {"more": "skipped"})
+
+    def test_surefires_reruns_and_raw_characters_are_read(self):
+        text = """<testsuite name="k.T"><testcase classname="k.T" name="flaky"><flakyFailure/></testcase>
+        <testcase classname="k.T" name="bad"><failure message="\uffff"/><rerunFailure/></testcase></testsuite>"""
+        empty = '<?xml version="1.0"?><testsuite name="k.U" tests="0"/>'
+        self.assertEqual(junit.parse((text + empty).encode()).tests, {"k.T.flaky": "passed", "k.T.bad": "failed"})
+
+    @unittest.skipUnless(shutil.which("node"), "needs node")
+    def test_nodes_tests_are_named_by_their_suites(self):
+        script = """const {describe, it} = require("node:test");
+        it('says "hi"', () => {}); it("later", {todo: true}, () => { throw Error() });
+        describe("A", () => describe("in", () => it("same", () => {})));
+        describe("B", () => it("same", () => { throw Error() }));"""
+        done = subprocess.run(["node", "--test-reporter=junit", "-e", script], capture_output=True)
+        if b'classname="test"' not in done.stdout:
+            self.skipTest("this node has no JUnit reporter, or gives its tests other classes")
+        report = junit.parse(done.stdout)
+        expected = {'says "hi"': "passed", "later": "skipped", "A > in > same": "passed", "B > same": "failed"}
+        self.assertEqual(report.tests, expected)
+        for name, reason in {"A": "passed", 'test.says "hi"': "passed", "test.same": "tests_failed"}.items():
+            verdict = shared.judge(Shared((), "junit", (name,)), Result(1, b"", b"", None), report)
+            self.assertEqual(verdict.reason, reason, name)
 
     def test_entities_are_never_expanded(self):
         report = junit.parse(b'<!DOCTYPE t [<!ENTITY a "x">]><testsuite><testcase name="&a;"/></testsuite>')

@@ -99,6 +99,19 @@ class SharedTest(SandboxCase):
         for place in ("", "> out/report.xml", "> /tmp/report.xml"):
             self.assert_reason("passed", "true", task(("sh", "-c", f"{report} {place}"), "junit", ("a.b",)))
 
+    def test_a_junit_report_may_be_several_files(self):
+        one = "echo '<testsuite><testcase name=\"{0}\"/></testsuite>' > m/out/{0}.xml"
+        writing = ("sh", "-c", f"mkdir -p m/out; {one.format('a')}; {one.format('b')}; echo '<x' > m/out/other.xml")
+        for report in ("m/out", "*/out/*.xml"):
+            with self.subTest(report):
+                self.assert_reason("passed", "true", task(writing, "junit", ("a", "b"), report=report))
+                self.assert_reason("tests_missing", writing[2], task(("true",), "junit", (), report=report))
+
+    def test_printed_results_are_read_from_both_streams(self):
+        command = ("sh", "-c", "grep -q + calc.py || printf 'not '; echo 'ok 1 - adds' >&2; echo 1..1")
+        self.assert_reason("passed", writes(RIGHT), task(command, "tap", ("adds",)))
+        self.assert_reason("tests_failed", "true", task(command, "tap", ("adds",)))
+
     def test_a_runners_settings_are_not_taken_for_its_junit_report(self):
         report = 'echo \'<testsuite><testcase classname="a" name="b"/></testsuite>\''
         uses_settings = "grep -q offline settings.xml || exit 1"

@@ -70,7 +70,7 @@ class Family:
     has: Callable[[Fields], bool]
     tests: Callable[[Fields], Tests]
     fields: tuple[str, ...] = ()  # the commands and the like that `tests` honours
-    image: str | None = None  # for a row that names none; {id} and {gym_id} are the two spellings of its id
+    image: str | None = None  # for a row that names none; {id} and {gym_id} are two spellings of its id
 
 
 def family_of(row: Fields) -> Family:
@@ -98,6 +98,8 @@ def image_of(row: Fields, family: Family) -> str | None:
     own = next(filter(None, (row.text(key, "") for key in IMAGE_FIELDS)), None)
     if own:
         return own
+    if "meta" in row and "license" in row:  # SWE-bench-extra shares repositories with the others, and has no images
+        return None
     if family.image:
         return derived_image(row, family.image)
     return derived_image(row) if _repo(row) in _SWE_BENCH.split() and "install_config" not in row else None
@@ -143,7 +145,7 @@ def _gym(row: Fields) -> Tests:
 def _rebench(row: Fields) -> Tests:
     config, patch = row.table("install_config"), row.text("test_patch")
     for key, value in config.data.items():
-        if value and key not in _CONFIG.split():
+        if value and (key not in _CONFIG.split() or (key == "env_vars" and not isinstance(value, dict))):
             raise Refused(f"`install_config.{key}` could change the verdict, and is not understood")
     if not _commands(config, "test_cmd"):
         raise Refused("it has no `install_config.test_cmd`")
@@ -151,12 +153,13 @@ def _rebench(row: Fields) -> Tests:
     if dialect not in logs.DIALECTS or isinstance(config.data["test_cmd"], list):
         raise Refused("its `install_config` is like those of SWE-rebench V2, which has a way of grading of its own")
     # Parquet gives each row the variables of all, with null for those that it lacks.
-    given = {name: value for name, value in config.table("env_vars").data.items() if value is not None}
+    given = {name: value for name, value in (config.data.get("env_vars") or {}).items() if value is not None}
     variables = Fields({"env_vars": given}, row.where, config.name).variables("env_vars")
     conda = (scripts.CONDA, "/opt/conda")
     before = [
         scripts.activation(conda),
         *(f"export {shlex.quote(f'{name}={value}')}" for name, value in variables),
+        "export PIP_NO_BUILD_ISOLATION=0",  # which turns it off, so that `install` needs no network
         *_commands(config, "eval_commands"),
         *_commands(config, "install"),
     ]

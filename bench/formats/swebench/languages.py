@@ -57,6 +57,18 @@ def _minitest(lines: Iterable[str]) -> Results:
             yield line[:end], "failed" if line[mark] != "." else "skipped" if line.endswith(" = S") else "passed"
 
 
+def _phpunit(lines: Iterable[str]) -> Results:
+    """With `--testdox`. Only a class in a namespace is seen as a heading."""
+    statuses: dict[str, Status] = {"✔": "passed", "✘": "failed", "↩": "skipped"}
+    suite = None
+    for line in lines:
+        text = line.lstrip()
+        if heading := re.fullmatch(r"(?=.*\)$)(\w.+) \(.+\)", line):
+            suite = heading[1]
+        elif text[:1] in statuses:
+            yield f"{suite} > {text[1:].lstrip()}", statuses[text[0]]
+
+
 def _karma(lines: Iterable[str]) -> Results:
     """Only a change of indentation counts as a change of suite, so a suite's neighbour goes by the first one's name."""
     suites: list[str] = []
@@ -126,7 +138,7 @@ READERS: dict[str, Reader] = {
     "maven": _maven,
     "micropython_test": Lines(r"(?P<word>\w++)\s++(?P<name>.+)", "pass", "FAIL", "skip"),
     "minitest": _minitest,
-    "phpunit": Lines(r"(?P<word>[✔✘↩])\s*+(?P<name>.*)", "✔", "✘", "↩", heading=r"(?=.*\)$)(?P<name>\w.+) \(.+\)"),
+    "phpunit": _phpunit,
     "redis": Lines(
         # A failure names its file too.
         rf"\[(?P<word>ok|(?P<bad>err)|skip|ignore)\]:\s(?P<name>.+?)(?(bad)(?:(?<!\s)\s++in\s++\S++)?){_TIME}",

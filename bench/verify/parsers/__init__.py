@@ -21,10 +21,7 @@ PARSERS = {
     "pytest": "bench.verify.parsers.events",
     "unittest": "bench.verify.parsers.events",
     "junit": "bench.verify.parsers.junit",
-    **dict.fromkeys(
-        ("go", "cargo", "tap", "jest", "vitest", "googletest", "phpunit", "minitest", "testunit"),
-        "bench.verify.parsers.printed",
-    ),
+    **dict.fromkeys(("go", "cargo", "tap", "jest", "vitest", "googletest", "minitest"), "bench.verify.parsers.printed"),
     "swebench": "bench.formats.swebench.parser",  # a check adds "-" and the dialect of its logs
 }
 REWARD_PARSER = "bench.formats.harbor.reward"  # for a Script, with `read(workspace, output) -> Verdict`

@@ -22,25 +22,19 @@ class Lines:
     """A log with a line for each test, which `pattern` matches whole, without the white space around it.
 
     The pattern has the groups `name` and `word`. `passed`, `failed` and `skipped` list the words, with "|" between.
-    A line that matches `heading` instead names the suite of the tests after it, which are then `suite > name`.
     """
 
     pattern: str
     passed: str
     failed: str
     skipped: str = ""
-    heading: str = "(?!)"
 
     def __call__(self, lines: Iterable[str]) -> Results:
         words: Mapping[Status, str] = {"passed": self.passed, "failed": self.failed, "skipped": self.skipped}
         statuses = {word: status for status, each in words.items() for word in each.split("|")}
-        is_test, is_heading = re.compile(self.pattern).fullmatch, re.compile(self.heading).fullmatch
-        suite = ""
-        for line in lines:
-            if heading := is_heading(line):
-                suite = f"{heading['name']} > "
-            elif (test := is_test(line.strip())) and test["word"] in statuses:
-                yield suite + test["name"], statuses[test["word"]]
+        for test in map(re.compile(self.pattern).fullmatch, map(str.strip, lines)):
+            if test and test["word"] in statuses:
+                yield test["name"], statuses[test["word"]]
 
 
 def read(reader: Reader, log: str) -> Results:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bench.core.task import Shared
 from bench.sandbox import Result
-from bench.verify.parsers import Report
+from bench.verify.parsers import Report, Status
 from bench.verify.parsers.lines import Lines, Reader, Results, Unreadable, read, with_newlines
 from bench.workspace.workspace import Workspace
 
@@ -56,6 +56,18 @@ def _tap(lines: Iterable[str]) -> Results:
         raise Unreadable(f"the runner stopped after {seen} of the {planned} tests in its plan")
 
 
+def _minitest(lines: Iterable[str]) -> Results:
+    """`Class#test = 0.01 s = F`, with whatever the test prints before the time."""
+    statuses: dict[str, Status] = {".": "passed", "F": "failed", "E": "failed", "S": "skipped"}
+    name = None
+    for line in lines:
+        if start := re.match(r"([A-Z][^#]*+#test.+?) = ", line):
+            name = start[1].strip()
+        if name and (end := re.search(r"\d s = ([.FES])$", line)):
+            yield name, statuses[end[1]]
+            name = None
+
+
 RUNNERS = {
     "go": Runner(
         # What a test prints without a newline comes before its result, on the same line.
@@ -99,28 +111,7 @@ RUNNERS = {
         begins=r"\[==========\] Running ",
         ends=r"\[==========\] \d++ tests? from ",
     ),
-    "phpunit": Runner(
-        Lines(
-            r"(?P<word>[✔✘↩∅☢⚠]) (?P<name>.+)",
-            "✔|⚠",
-            "✘",
-            "↩|∅|☢",
-            # A class without a namespace has no part in brackets.
-            heading=r"(?P<name>\w[^:(]*?)(?: \([\w\\]++\))?",
-        ),
-        "phpunit --testdox",
-        ends=r"^(?:OK \(|Tests: )",
-    ),
-    "minitest": Runner(
-        Lines(r"(?=.*\d s = [.FES]$)(?P<name>[^#]++#.+) = .*\d s = (?P<word>[.FES])", ".", "F|E", "S"),
-        "ruby test/a_test.rb -v",
-        ends=r"^\d++ runs, \d++ assertions",
-    ),
-    "testunit": Runner(
-        Lines(r"(?:test: )?(?P<name>.+):\s++(?P<word>\.|[EFOP]\b).*", ".", "E|F", "O|P"),
-        "ruby test/a_test.rb -v",
-        ends=r"^\d++ tests, \d++ assertions",
-    ),
+    "minitest": Runner(_minitest, "ruby test/a_test.rb -v", ends=r"^\d++ runs, \d++ assertions"),
 }
 
 
