@@ -38,9 +38,10 @@ def _find_binary(path: Path, name: str) -> Install | None:
         homes = [
             package,
             *package.glob(f"node_modules/@*/*-linux-{arch}"),
-            *package.parent.glob(f"{package.name}-linux-{arch}"),
+            *package.glob(f"node_modules/{name}-linux-{arch}"),
+            *package.parent.glob(f"{package.name.removesuffix('-ai')}-linux-{arch}"),
         ]
-        patterns = (name, f"vendor/{os.uname().machine}-*linux*/*/{name}")
+        patterns = (name, f"bin/{name}", f"vendor/{os.uname().machine}-*linux*/*/{name}")
         found = [each for home in homes for pattern in patterns for each in home.glob(pattern) if _is_binary(each)]
         if not found:
             return None
@@ -114,12 +115,27 @@ permit=--dangerously-skip-permissions
 tools="Bash Edit Write Read Glob Grep NotebookEdit Skill Agent"
 [ "$(id -u)" = 0 ] && permit="--permission-mode dontAsk --allowedTools $tools"
 exec "$0" $permit --disallowedTools WebSearch WebFetch --print --output-format stream-json --verbose \\
-  --model "$BENCH_MODEL" "$@"
+  ${BENCH_PLUGIN:+--plugin-dir "$BENCH_PLUGIN"} --model "$BENCH_MODEL" "$@"
 """
 
 _MINI = """export MSWEA_CONFIGURED=true MSWEA_COST_TRACKING=ignore_errors LITELLM_LOCAL_MODEL_COST_MAP=True
 exec "$0" --model "openai/$BENCH_MODEL" --task="$(cat "$BENCH_PROMPT_FILE")" --yolo --exit-immediately --cost-limit 0 \\
   --output "$HOME/.mini-trajectory.json" "$@" </dev/null >/dev/null
+"""
+
+# It fills in each {env:NAME} itself. Without a title it would ask the model for one. Two of its tools need
+# ripgrep, which it cannot download here. The files that it leaves for itself are no part of its work.
+_OPENCODE = """export OPENCODE_CONFIG_CONTENT='{"share": "disabled", "snapshot": false, "enabled_providers": ["bench"],
+"permission": {"webfetch": "deny", "websearch": "deny"},
+"agent": {"bench-judge": {"mode": "primary", "permission": {"*": "deny"}}},
+"provider": {"bench": {"npm": "@ai-sdk/openai-compatible", "models": {"{env:BENCH_MODEL}": {}},
+  "options": {"baseURL": "{env:OPENAI_BASE_URL}", "apiKey": "{env:OPENAI_API_KEY}"}}}}'
+for part in MODELS_FETCH AUTOUPDATE LSP_DOWNLOAD DEFAULT_PLUGINS; do export "OPENCODE_DISABLE_$part=1"; done
+command -v rg >/dev/null || export OPENCODE_PERMISSION='{"glob": "deny", "grep": "deny"}'
+"$0" run --pure --auto --format json --title bench --model "bench/$BENCH_MODEL" "$@"
+status=$?
+rm -f .git/opencode /tmp/.bun-*
+exit $status
 """
 
 PRESETS = {
@@ -149,6 +165,15 @@ PRESETS = {
         transcripts.mini,
         (".config/mini-swe-agent", ".mini-trajectory.json"),
         ".mini-trajectory.json",
+    ),
+    "opencode": Preset(
+        "chat",
+        "npm install -g opencode-ai",
+        partial(_find_binary, name="opencode"),
+        _OPENCODE,
+        transcripts.opencode,
+        (".config/opencode", ".cache/opencode", ".local/share/opencode", ".local/state/opencode", "/tmp/opencode"),
+        bare=("--agent", "bench-judge"),
     ),
 }
 

@@ -22,7 +22,7 @@ from bench.permissions import Permissions
 if TYPE_CHECKING:
     from bench.agents.model_config import ModelConfig
 
-PROGRAMS = AGENTS[-3:]  # the keys of presets.PRESETS, which is loaded only when one is asked for
+PROGRAMS = AGENTS[-4:]  # the keys of presets.PRESETS, which is loaded only when one is asked for
 NO_MODEL = ModelOptions()
 
 

@@ -77,6 +77,26 @@ def mini(output: str, trace: Trace) -> str:
     return _text(dig(trajectory, "info", "submission")) or said
 
 
+def opencode(output: str, trace: Trace) -> str:
+    answer = ""
+    for event in _events(output, trace):
+        kind, part = event.get("type"), event.get("part")
+        if kind == "text":
+            answer = _text(dig(part, "text"))
+            trace.observation("message", answer, claimed=True)
+        elif kind == "error":
+            trace.error("agent", _text(dig(event, "error", "data", "message") or event.get("error")), claimed=True)
+        elif kind == "tool_use":  # one event holds the call and its result
+            tool, state = _text(dig(part, "tool")), dig(part, "state")
+            if tool == "bash":
+                trace.action("bash", _text(dig(state, "input", "command")), claimed=True)
+            else:
+                trace.action("tool", f"{tool} {_text(dig(state, 'input'))}", claimed=True)
+            result = _text(dig(state, "output") or dig(state, "error"))
+            trace.observation("output", result, claimed=True, **_status(dig(state, "metadata", "exit")))
+    return answer
+
+
 def _events(output: str, trace: Trace) -> Iterator[dict[str, Any]]:
     lines, other = output.split("\n"), []
     if len(lines) > MAX_EVENTS:

@@ -12,7 +12,7 @@ from bench.core.errors import InputError
 from bench.core.option import Option, Options, option
 from bench.core.task import LEVELS, Variables
 
-AGENTS = ("reference", "noop", "replay:FILE", "model", "codex", "claude", "mini")
+AGENTS = ("reference", "noop", "replay:FILE", "model", "codex", "claude", "mini", "opencode")
 SWITCHES = ("network", "blocked_paths", "seccomp", "overlay")  # what `RunOptions.without` can name
 MAX_SECONDS = 1e9
 
@@ -146,7 +146,7 @@ class JudgeOptions(Options):
     model: str | None = option("judge-model", str, "NAME", "a model; for a judge program, the one that it may use")
     base_url: str | None = option("judge-base-url", str, "URL", "its server (default: $OPENAI_BASE_URL or its twin)")
     key_env: str | None = option("judge-key-env", str, "NAME", "its key's variable (default: as for --key-env)")
-    agent: str | None = option("judge-agent", str, "NAME", "claude or codex, with no tools or plugins")
+    agent: str | None = option("judge-agent", str, "NAME", "claude, codex or opencode, with no tools or plugins")
     command: str | None = option("judge-command", str, "CMD", "any program, in an empty sandbox, reading the prompt")
     mounts: Sequence[str] = option("judge-mount", str, "HOST[:DEST]", "for the command (default: each --mount)", ())
     env: Sequence[str] = replace(ENV, flag="judge-env").field()

@@ -27,6 +27,11 @@ class InstallTest(TempCase):
             launcher = f"{package[0]}/codex/bin/codex.js"
             self.assertEqual(self.mounted("codex", launcher, {f"{folder}/bin/codex": ELF}), [folder])
 
+    def test_opencodes_binary_is_found_though_its_install_script_was_not_run(self):
+        for package in (f"a/opencode-linux-{ARCH}", f"b/opencode-ai/node_modules/opencode-linux-{ARCH}"):
+            binary, launcher = f"{package}/bin/opencode", f"{package[0]}/opencode-ai/bin/opencode.exe"
+            self.assertEqual(self.mounted("opencode", launcher, {binary: ELF}), [binary])
+
     def test_a_python_program_brings_its_environment_and_its_python(self):
         record = "env/lib/python3.12/site-packages/mini_swe_agent-2.dist-info/RECORD"
         write(self.tmp, {record: "", "python/bin/python3": ELF, "python/lib/python3.12/os.py": "", "env/bin/mini": ""})

@@ -21,7 +21,7 @@ SKILL = "---\nname: tidy\ndescription: Use for tidying with ZEBRA-RULE.\n---\nTo
 class PresetTest(AgentCase, LoopbackCase):
     def installed(self, name):
         if not (folder := os.environ.get("BENCH_TEST_AGENTS")):
-            self.skipTest("BENCH_TEST_AGENTS does not name a folder with codex, claude and mini")
+            self.skipTest("BENCH_TEST_AGENTS does not name a folder with codex, claude, mini and opencode")
         isolate(self, OPENAI_API_KEY=KEY, ANTHROPIC_API_KEY=KEY)
         return str(Path(folder, name).absolute())
 
@@ -65,8 +65,11 @@ class PresetTest(AgentCase, LoopbackCase):
             self.solves("mini", Run("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo Done.")).answer, "Done.\n"
         )
 
+    def test_opencode_solves_a_starter_task(self):
+        self.assertEqual(self.solves("opencode", model="vendor/scripted-1.5:free").answer, "Done.")
+
     def test_a_judge_answers_with_no_tools(self):
-        for name in ("codex", "claude"):
+        for name in ("codex", "claude", "opencode"):
             work = self.work(self.spec(name, "A verdict.", bare=True), task(instruction="Judge this. " * 20_000))
             self.assertEqual(work.answer, "A verdict.", work.trace)
             self.assertFalse(self.provider.requests[0].body.get("tools"))

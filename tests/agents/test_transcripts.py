@@ -19,6 +19,11 @@ EVENTS = {
         {"type": "assistant", "message": {"content": [{"type": "text", "text": "Done."}]}},
         {"type": "result", "subtype": "success", "result": "Done."},
     ],
+    transcripts.opencode: [
+        {"type": "tool_use", "part": {"tool": "bash", "state": {"input": {"command": "ls"}, "output": "f"}}},
+        {"type": "step_finish", "part": {"reason": "tool-calls"}},
+        {"type": "text", "part": {"text": "Done."}},
+    ],
     transcripts.mini: [
         {
             "messages": [
