@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 
+from bench.cli.gate import BASELINE
 from bench.cli.terminal import count, notice, one_line, say, table
 from bench.core.errors import InputError
 from bench.results import Run
@@ -18,10 +19,14 @@ def add(parser: ArgumentParser) -> None:
         "--agent", action="append", default=[], metavar="LABEL", help="once for both sides, or twice: one for each"
     )
     parser.add_argument("--json", action="store_true", help="print an object for each comparison, a line each")
+    parser.add_argument(
+        "--fail-on-loss", action="store_true", help="exit with 1 if the second side is worse beyond the interval"
+    )
 
 
 def main(args: Namespace) -> int:
     first, second = Run.open(args.before), Run.open(args.after or args.before)
+    status = 0
     for labels in _pairs(first, second, args.agent, one_run=args.after is None):
         before, after = first.of(labels[0]), second.of(labels[1])
         result = compare(before.records(), after.records())
@@ -30,7 +35,20 @@ def main(args: Namespace) -> int:
         else:
             _show(result, before, after)
         _caution(result, before, after)
-    return 0
+        if args.fail_on_loss:
+            status = max(status, _gate(result, before, after))
+    return status
+
+
+def _gate(result: Comparison, before: Run, after: Run) -> int:
+    """A trial with no verdict could make a loss or hide one."""
+    for run in (before, after):
+        missing = len(run.planned) - run.summary["passed"] - run.summary["failed"]
+        if missing:
+            side = one_line(f"{run.agents[0]} in {run.folder}")
+            notice(f"--fail-on-loss: {side} has {count(missing, 'trial')} with no verdict; resume or regrade that run.")
+            return 2
+    return 1 if result.interval[1] < 0 else 0
 
 
 def _pairs(first: Run, second: Run, labels: list[str], one_run: bool) -> list[tuple[str, str]]:
@@ -39,6 +57,9 @@ def _pairs(first: Run, second: Run, labels: list[str], one_run: bool) -> list[tu
     if len(labels) == 2 or (labels and not one_run):
         return [(labels[0], labels[-1])]
     if one_run:
+        twins = [(f"{label}-{BASELINE}", label) for label in first.agents if f"{label}-{BASELINE}" in first.agents]
+        if not labels and 2 * len(twins) == len(first.agents):
+            return twins
         baseline = labels[0] if labels else first.agents[0]
         if pairs := [(baseline, label) for label in first.agents if label != baseline]:
             return pairs

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bench import formats, run
 from bench.agents import load_agents
-from bench.cli import flags, parse, slurm, terminal
+from bench.cli import flags, gate, parse, slurm, terminal
 from bench.cli.display import RunDisplay
 from bench.core.errors import InputError
 from bench.core.option import SECRET_FLAGS, Invocation
@@ -18,7 +18,7 @@ from bench.run import resume
 
 # These say how to go on, not what to run. Given alone with --resume, they are added to the run's own flags.
 _HOW = {"out", "resume", "jobs", "scratch", "verbose", "dry-run", "slurm", "sbatch", "allow-path", *SECRET_FLAGS}
-_HOW |= {"no-calibration", "shards-at-once"}
+_HOW |= {"no-calibration", "shards-at-once", "fail-under"}
 
 
 def add(parser: ArgumentParser) -> None:
@@ -31,6 +31,7 @@ def add(parser: ArgumentParser) -> None:
     own = flags.add_run(parser, "out repeat jobs resume shard")
     own.add_argument("--dry-run", action="store_true", help="make every check and list the trials, but run none")
     own.add_argument("--verbose", "-v", action="store_true", help="show what the checks printed for each failure")
+    gate.add(own)
     slurm.add(parser)
 
 
@@ -41,6 +42,7 @@ def main(args: Namespace) -> int:
     selection = formats.select(args.sources, SourceOptions.of(args.flags))
     agents, judge = load_agents(chosen), flags.judge(args)
     options = replace(options, about={**options.about, "excluded": selection.excluded})
+    gate.require_judge(args.fail_under, selection.tasks, judge, "--judge-model")
     if slurm.wanted(args):
         return slurm.submit(args, selection.tasks, agents, options, judge)
     if args.dry_run:
@@ -54,7 +56,7 @@ def main(args: Namespace) -> int:
             "\nNo agent was named, so `reference` applied each task's own solution: this tested the harness, not a\n"
             "model. Name an agent with --model, --command or --agent."
         )
-    return status
+    return gate.status(finished, args.fail_under, status)
 
 
 def _resumed(args: Namespace) -> Namespace:

@@ -40,6 +40,8 @@ def wanted(args: Namespace) -> bool:
             raise InputError(f"--{flag}", "is for --slurm; add that, or use --shard I/N")
     if args.slurm and args.shard:
         raise InputError("--shard", "does not go with --slurm, which submits every shard; say how many with --shards")
+    if args.slurm and args.fail_under is not None:
+        raise InputError("--fail-under", "does not go with --slurm, which ends before there is a score; see `merge`")
     return bool(args.slurm)
 
 
