@@ -22,7 +22,7 @@ from bench.core.closing import Closing
 from bench.core.deadline import Deadline
 from bench.core.errors import BenchError, Fault
 from bench.core.outages import Outages
-from bench.core.task import Step, Task
+from bench.core.task import Script, Step, Task
 from bench.core.text import clip
 from bench.core.trace import Trace
 from bench.core.tree import EMPTY, Stack, Tree
@@ -343,7 +343,7 @@ class Trial(Closing):
             self._attachments.close()
         try:
             with sandbox.paused() if self._is_serving else nullcontext():
-                return self._workspace.capture(self.blobs), None
+                return self._workspace.capture(self.blobs, _keeps_times(self.task)), None
         except Fault as fault:
             if REASONS[fault.reason][0] == "error":
                 raise
@@ -425,6 +425,11 @@ class Trial(Closing):
 def _ends_trial(step: Step, verdict: Verdict) -> bool:
     """Whether the step gave no reward, or too low a one for the later steps to count."""
     return verdict.reason not in ("passed", "low_reward") or verdict.score < step.min_score
+
+
+def _keeps_times(task: Task) -> bool:
+    """A script may look at anything. Elsewhere times would only make equal work differ, and a patch has none."""
+    return task.family != "repo_patch" and any(isinstance(check, Script) for check in task.checks)
 
 
 def _verdict_of(error: Exception) -> Verdict:

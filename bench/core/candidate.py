@@ -12,7 +12,7 @@ class Change:
     """One difference from the pristine tree. `path` is relative to the workspace, or absolute for the root."""
 
     path: str  # bytes that are not UTF-8 are kept as surrogates, as by os.fsdecode
-    kind: Literal["write", "delete", "link", "mode", "directory"]
+    kind: Literal["write", "delete", "link", "mode", "directory", "fifo", "time"]  # "time": nothing else differs
     mode: int = 0
     digest: str = ""  # of a write's content: its SHA-256, and its name in the blob store
     size: int = 0
@@ -20,6 +20,10 @@ class Change:
     before: str = ""  # the digest of the file that this replaces or deletes, where that was stored for diffs
     before_mode: int = 0  # the st_mode, type included, of what was at this path; 0 if nothing was
     new: bool = False  # nothing was at this path
+    same_as: str = ""  # of a write: the path of the file that it is a hard link to
+    # In nanoseconds, where times are kept. Two changes that differ only in these are the same work.
+    mtime: int | None = field(default=None, compare=False)
+    epoch: int = field(default=0, compare=False)  # no pristine file was newer than this, and the agent started later
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Turn a layer's archive into a folder that overlayfs can stack. Nothing in the archive can land outside it.
 
-Every file belongs to the one id behind the sandboxes. Devices, FIFOs and set-id bits are left out.
+Every file belongs to the one id behind the sandboxes. Devices, FIFOs and files' set-id bits are left out.
 """
 
 import os
@@ -69,7 +69,8 @@ def _white_out(parent: int, name: str) -> None:
     """A whiteout hides what is in the layers below, never what is in its own."""
     hidden = name.removeprefix(WHITEOUT)
     if name == EMPTIED:
-        os.setxattr(nofollow.named(parent), OPAQUE, b"y")
+        with nofollow.unlocked(parent, 0o700):
+            os.setxattr(nofollow.named(parent), OPAQUE, b"y")
     elif hidden in ("", ".", "..") or hidden.startswith(WHITEOUT):
         return
     elif (found := nofollow.look(parent, hidden)) is None:
@@ -85,7 +86,7 @@ def _place(stream: TarStream, member: TarInfo, root: int, parent: int, name: str
     if member.isdir():
         apply.make_folder(parent, name, replace=True)
         with nofollow.held(parent, name) as handle:
-            nofollow.chmod(handle, member.mode & 0o1777 | 0o700)
+            nofollow.chmod(handle, member.mode & 0o3777 | 0o500)
             if found and stat.S_ISCHR(found.st_mode):  # whited out, then made again
                 _white_out(handle, EMPTIED)
         return

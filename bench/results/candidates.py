@@ -9,6 +9,7 @@ from bench.results import files
 
 INDEX = "candidate.json"
 LISTS = ("actions", "observations", "errors", "violations")  # of a trace
+_LATER = {"same_as": "", "mtime": None, "epoch": 0}
 
 
 def plain(candidate: Candidate) -> dict[str, Any]:
@@ -25,12 +26,17 @@ def decode(data: bytes) -> Candidate:
 
 def _plain_work(work: Work) -> dict[str, Any]:
     return {
-        "changes": [vars(change) for change in work.changes],
+        "changes": [_plain_change(change) for change in work.changes],
         "ending": {**vars(work.ending), "usage": vars(work.ending.usage)},
         "trace": {name: getattr(work.trace, name) for name in LISTS},
         "denials": [vars(denial) for denial in work.trace.denials],
         "refused": work.refused,
     }
+
+
+def _plain_change(change: Change) -> dict[str, Any]:
+    """A field that the first release lacked is stored only where it is set, so the same work keeps its digest."""
+    return {name: value for name, value in vars(change).items() if name not in _LATER or value != _LATER[name]}
 
 
 def _work(step: dict[str, Any]) -> Work:

@@ -3,13 +3,18 @@
 import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from bench.core.candidate import Change
-from bench.core.task import Policy, Script
+from bench.core.task import Policy, Script, Task
 from bench.core.trace import Denial
+from bench.sandbox import FILES
+from bench.verify import harmless
+from bench.verify.harmless.verifier import Verifier
+from bench.verify.layers import MAX_TEXT_BYTES
 from bench.verify.submission import Submission
 from bench.verify.tools import Tools
-from bench.workspace import globs, policy
+from bench.workspace import globs, policy, trees
 from bench.workspace.nofollow import below
 
 REWARDS = "/logs/verifier"
@@ -20,7 +25,7 @@ def filter_changes(check: Script, submission: Submission) -> tuple[tuple[Change,
     task, workspaces = submission.task, submission.workspaces
     agents = task.brief.environment
     before, workdir = workspaces.workdir(agents), workspaces.workdir(check.environment or agents)
-    made = tuple(replace(change, path=posixpath.join(before, change.path)) for change in submission.changes)
+    made = tuple(_anchored(change, before) for change in submission.changes)
     if check.artifacts is not None:
         made = tuple(change for change in made if _within(change.path, *check.artifacts))
     guarded = made and not {"verifier", "system"}.isdisjoint(task.policy.rules)
@@ -30,9 +35,19 @@ def filter_changes(check: Script, submission: Submission) -> tuple[tuple[Change,
         return "./" if path == f"{workdir}/" else below(path, workdir) or path
 
     return (
-        tuple(replace(change, path=local(change.path)) for change in kept if change.path != workdir),
+        tuple(replace(change, path=local(change.path)) for change in kept if _fits(change, workdir)),
         tuple(replace(denial, target=local(denial.target)) for denial in denials),
     )
+
+
+def _anchored(change: Change, workdir: str) -> Change:
+    same_as = change.same_as and posixpath.join(workdir, change.same_as)
+    return replace(change, path=posixpath.join(workdir, change.path), same_as=same_as)
+
+
+def _fits(change: Change, workdir: str) -> bool:
+    """The script starts in its workdir, so that stays a folder which it can enter."""
+    return change.path != workdir or (change.kind in ("mode", "time") and change.mode & 0o500 == 0o500)
 
 
 def _screen(
@@ -45,14 +60,39 @@ def _screen(
     # Only on top of the agent's image does a layer mean "installed for the verifier".
     extra = [layer for layer in root.layers if layer not in shared] if shared <= set(root.layers) else []
     env = dict(root.env + own.env + check.env)
-    tools = Tools(root.layers, extra, env, workspaces.workdir(own), submission.blobs)
+    workdir = workspaces.workdir(own)
+    tools = Tools(root.layers, extra, env, workdir, submission.blobs)
 
     def absolute(patterns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(posixpath.join(globs.escape(workspaces.workdir(agents)), pattern) for pattern in patterns)
 
     again = Policy(("verifier",), unprotect=absolute(task.policy.unprotect), ignore=absolute(task.policy.ignore))
     with root.hold():
-        return policy.screen(again, made, task, tools.rules())
+        scripts = partial(_scripts, check, task, tools)
+        verifier = Verifier(tools, made, submission.blobs, _private(task, workdir), scripts)
+        in_doubt = [change for change in made if not globs.covers(again.unprotect, change.path)]
+        cleared = harmless.find(in_doubt, verifier)
+        made = [cleared.get(change.path, change) for change in made]
+        return policy.screen(again, made, task, [*tools.rules(), *verifier.guards], cleared)
+
+
+def _private(task: Task, workdir: str) -> list[str]:
+    """The check's own files. A module among them can be named without its suffix."""
+    paths = ["/proc", "/dev", "/tests", FILES, REWARDS]
+    if task.evaluation_at:
+        return [*paths, task.evaluation_at]
+    names = [entry.path for entry in trees.entries(task.evaluation) if entry.kind != "directory"]
+    names += task.evaluation_copies
+    names += [posixpath.dirname(name) for name in names if "/" in name] + [name.removesuffix(".py") for name in names]
+    return paths + [posixpath.join(workdir, name) for name in names]
+
+
+def _scripts(check: Script, task: Task, tools: Tools) -> str:
+    """The text of the check, whether it is in the lane or in the verifier's image."""
+    files = [entry for entry in trees.entries(task.evaluation) if entry.kind == "file" and entry.size <= MAX_TEXT_BYTES]
+    texts = [entry.read().decode(errors="replace") for entry in files]
+    texts += map(tools.image.text, tools.image.glob("/tests/*") | tools.image.glob("/tests/*/*"))
+    return "\n".join([" ".join(check.command), *texts])
 
 
 def _within(path: str, *folders: str) -> bool:

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 
 from bench.workspace import links
 
+MAX_TEXT_BYTES = 1 << 20
+
 
 class Layers:
     """Folders of the harness's own, topmost first, looked into without following a link."""
@@ -22,6 +24,17 @@ class Layers:
             return None
         kind = stat.S_IFMT(os.lstat(found).st_mode)
         return None if kind == stat.S_IFCHR else (found, kind)  # a whiteout
+
+    def read(self, path: str, limit: int) -> bytes:
+        """The start of a regular file, and nothing of anything else."""
+        source, kind = self.find(path) or ("", 0)
+        if kind != stat.S_IFREG:
+            return b""
+        with open(source, "rb") as file:
+            return file.read(limit)
+
+    def text(self, path: str) -> str:
+        return self.read(path, MAX_TEXT_BYTES).decode(errors="replace")
 
     def glob(self, pattern: str) -> set[str]:
         paths = {""}

@@ -22,7 +22,8 @@ def changed(changes: Sequence[Change], blobs: Blobs, policy: Policy) -> dict[Cha
     found: dict[Change, bytes | None] = {}
     for change in changes:
         name = posixpath.basename(change.path)
-        if name not in _FILES or change.kind in ("mode", "directory") or globs.covers(policy.unprotect, change.path):
+        has_content = change.kind not in ("mode", "time", "directory")
+        if name not in _FILES or not has_content or globs.covers(policy.unprotect, change.path):
             continue
         if change.kind == "link" or change.size > MAX_BYTES:
             found[change] = None

@@ -57,6 +57,8 @@ class Submission:
         """
         task = self.task
         changes = self.changes if changes is None else changes
+        if task.evaluation_copies:  # what the check writes there must not show under a second name
+            changes = [replace(change, same_as="") for change in changes]
         brief = replace(task.brief, environment=environment or task.brief.environment)
         own = [Volume(task.evaluation_at)] if task.evaluation_at else []
         with self.workspaces.open(brief, volumes=(*own, *volumes)) as workspace:

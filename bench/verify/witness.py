@@ -46,7 +46,8 @@ def read(workspace: Workspace, changes: Sequence[Change], lane: Tree) -> Observa
     given = _names(lane)
 
     def names(new: bool) -> frozenset[str]:
-        return frozenset(posixpath.basename(change.path) for change in changes if change.new == new) - given
+        paths = (change.path for change in changes if change.new == new and change.kind != "time")
+        return frozenset(map(posixpath.basename, paths)) - given
 
     return Observation(ran=ran, created=names(new=True), edited=names(new=False))
 

@@ -2,15 +2,17 @@
 
 import errno
 import os
+import posixpath
 import stat
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from bench.core.candidate import Change
 from bench.sandbox import as_owner
 from bench.workspace import nofollow
-from bench.workspace.blobs import CHUNK, Blobs
+from bench.workspace.blobs import CHUNK, Blobs, checksum
 from bench.workspace.trees import Entry
 
 
@@ -20,24 +22,81 @@ def apply(root: int, changes: Mapping[str, Change], blobs: Blobs) -> None:
     A change touches only its own path. So what the path policy kept in a folder is never lost with the folder:
     deleting it then does nothing, and replacing it fails.
     """
+    changes = {**changes, **_first_names(root, changes)}
     inner_first = sorted(changes, reverse=True)
+    _remove_bytecode(root, changes)
     for path in inner_first:
-        if changes[path].kind != "mode":
+        if changes[path].kind not in ("mode", "time"):
             _clear(root, path, changes[path].kind)
+    written: dict[tuple[str, str, int], str] = {}  # so a hard link leads only to a file that was written here
     for path in reversed(inner_first):
         change = changes[path]
-        if change.kind in ("write", "link", "directory"):
+        if change.kind not in ("delete", "mode", "time"):
+            first = written.setdefault((change.same_as or path, change.digest, change.mode), path)
             with parent(root, path, replace=False) as (folder, name):
-                if change.kind == "write":
-                    with blobs.open(change.digest) as content:
-                        make_file(folder, name, content, change.mode & 0o777)
-                elif change.kind == "link":
-                    make_link(folder, name, change.target)
+                if first != path and change.kind == "write":
+                    _make_hard_link(folder, name, root, first)
                 else:
-                    make_folder(folder, name, replace=False)
+                    _make(folder, name, change, blobs)
     for path in inner_first:  # last, because a folder's mode may lock it
         if changes[path].kind in ("mode", "directory"):
             _set_mode(root, path, changes[path].mode)
+        if (mtime := changes[path].mtime) is not None:
+            _set_time(root, path, mtime)
+
+
+def _first_names(root: int, changes: Mapping[str, Change]) -> dict[str, Change]:
+    """Writes of the pristine files that hard links were made to, since an overlay's lower file keeps its own number.
+
+    Only one that holds just what its link holds is written again, so no protected file changes, or shows, by this.
+    """
+    found = {}
+    for path, change in {each.same_as: each for each in changes.values() if each.same_as}.items():
+        own = changes.get(path)
+        if change.kind == "write" and (own is None or own.kind in ("mode", "time")):
+            with suppress(OSError):
+                *names, name = nofollow.split(path)
+                with nofollow.entered(root, names) as folder, nofollow.open_file(folder, name) as file:
+                    info = os.fstat(file.fileno())
+                    mode = own.mode if own and own.kind == "mode" else info.st_mode & 0o777
+                    if (info.st_size, mode) == (change.size, change.mode) and checksum(file) == change.digest:
+                        found[path] = change
+    return found
+
+
+def _make(folder: int, name: str, change: Change, blobs: Blobs) -> None:
+    if change.kind == "write":
+        with blobs.open(change.digest) as content:
+            make_file(folder, name, content, change.mode & 0o777)
+    elif change.kind == "link":
+        make_link(folder, name, change.target)
+    elif change.kind == "fifo":
+        with as_owner():
+            os.mkfifo(name, dir_fd=folder)
+        with nofollow.held(folder, name, stat.S_IFIFO) as handle:
+            nofollow.chmod(handle, change.mode & 0o777)
+    else:
+        make_folder(folder, name, replace=False)
+
+
+def _make_hard_link(folder: int, name: str, root: int, other: str) -> None:
+    *names, last = nofollow.split(other)
+    with nofollow.entered(root, names) as source, as_owner():
+        os.link(last, name, src_dir_fd=source, dst_dir_fd=folder, follow_symlinks=False)
+
+
+def _remove_bytecode(root: int, changes: Mapping[str, Change]) -> None:
+    """Python runs an old .pyc in place of a source that has its size and time, and a candidate can choose both."""
+    modules = defaultdict(set)
+    for path, change in changes.items():
+        if path.endswith(".py") and change.mtime is not None:
+            above, name = posixpath.split(path)
+            modules[posixpath.join(above, "__pycache__")].add(name.partition(".")[0])
+    for cache, stems in modules.items():
+        with _existing(root, nofollow.split(cache)) as folder:
+            for name in os.listdir(nofollow.named(folder)) if folder is not None else ():
+                if name.partition(".")[0] in stems and f"{cache}/{name}" not in changes:
+                    _clear(root, f"{cache}/{name}", "delete")
 
 
 def write_entries(root: int, entries: Iterable[Entry], at: str = "", mtime: int | None = None) -> None:
@@ -73,18 +132,31 @@ def parent(root: int, path: str, replace: bool) -> Iterator[tuple[int, str]]:
         for name in names:
             make_folder(folder, name, replace)
             folder = stack.enter_context(nofollow.held(folder, name))
-            nofollow.unlock(folder, 0o700)
+            if replace:  # a candidate's mode must not hide a lane
+                nofollow.unlock(folder, 0o500)
+            stack.enter_context(nofollow.unlocked(folder, 0o700))
         yield folder, last
+
+
+@contextmanager
+def _existing(root: int, names: Sequence[str]) -> Iterator[int | None]:
+    """The folder that the names lead to, unlocked meanwhile. None if they lead to anything else."""
+    with ExitStack() as stack:
+        folder = root
+        for name in names:
+            if not _is_folder(folder, name):
+                yield None
+                return
+            folder = stack.enter_context(nofollow.held(folder, name))
+            stack.enter_context(nofollow.unlocked(folder, 0o700))
+        yield folder
 
 
 def _clear(root: int, path: str, kind: str) -> None:
     *names, name = nofollow.split(path)
-    with ExitStack() as stack:
-        folder = root
-        for step in names:
-            if not _is_folder(folder, step):
-                return
-            folder = stack.enter_context(nofollow.held(folder, step))
+    with _existing(root, names) as folder:
+        if folder is None:
+            return
         try:
             with as_owner():
                 if not _is_folder(folder, name):
@@ -130,3 +202,12 @@ def _set_mode(root: int, path: str, mode: int) -> None:
         kind, bits = (stat.S_IFDIR, 0o7777) if _is_folder(folder, name) else (stat.S_IFREG, 0o777)
         with nofollow.held(folder, name, kind) as handle:
             nofollow.chmod(handle, mode & bits)
+
+
+def _set_time(root: int, path: str, mtime: int) -> None:
+    """The path is missing if it is a new folder, and the policy dropped all that was in it."""
+    *names, name = nofollow.split(path)
+    with _existing(root, names) as folder:
+        if nofollow.look(folder, name):
+            with as_owner():
+                os.utime(name, ns=(mtime, mtime), dir_fd=folder, follow_symlinks=False)

@@ -18,6 +18,13 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 class Blobs:
     def __init__(self, folder: Path) -> None:
         self.folder = Path(folder)
+        self._held: dict[str, bytes] = {}
+
+    def hold(self, data: bytes) -> str:
+        """Like `put`, in memory alone: grading must add nothing to a stored candidate."""
+        digest = sha256_of([data])
+        self._held[digest] = data
+        return digest
 
     def put(self, data: bytes) -> str:
         return self.put_file(io.BytesIO(data), len(data))
@@ -46,6 +53,9 @@ class Blobs:
 
     def open(self, digest: str) -> BinaryIO:
         """The content, once it has been checked against its name."""
+        return io.BytesIO(self._held[digest]) if digest in self._held else self._stored(digest)
+
+    def _stored(self, digest: str) -> BinaryIO:
         if not _DIGEST.fullmatch(digest):
             raise InputError(self.folder, f"{digest[:70]!r} is not a SHA-256; the stored candidate is damaged")
         path = self.folder / digest
@@ -64,7 +74,7 @@ class Blobs:
 
     def _sound(self, digest: str) -> bool:
         try:
-            self.open(digest).close()
+            self._stored(digest).close()
         except InputError:
             return False
         return True

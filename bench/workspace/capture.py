@@ -1,14 +1,15 @@
 """What an agent changed, found by comparing its tree with the pristine one. The tree is hostile, so all is bounded.
 
-FIFOs, sockets and devices are never opened, and count as absent. Hard links become separate files. A new folder is
-a change only where the changes in it do not imply it. Each path in a deleted folder is a change.
+Sockets and devices count as absent, and no FIFO is ever opened. A new folder is a change only where the changes in it
+do not imply it. Each path in a deleted folder is a change.
 """
 
 from __future__ import annotations
 
 import os
 import stat
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -25,26 +26,46 @@ MAX_BEFORE_IN_ALL = 64 << 20
 
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
+Inode = tuple[int, int]
 
-def capture(view: View, base: int, at: str, workdir: str, blobs: Blobs, max_bytes: int) -> tuple[Change, ...]:
-    """The changes from `base` to the view, which shows the absolute folder `at`."""
-    walk = _Walk(view.made, workdir, blobs, max_bytes)
+
+def capture(
+    view: View, base: int, at: str, workdir: str, blobs: Blobs, max_bytes: int, epoch: int | None = None
+) -> tuple[Change, ...]:
+    """The changes from `base` to the view, which shows the absolute folder `at`.
+
+    With an `epoch` for them, times and FIFOs are changes too.
+    """
+    walk = _Walk(view, at, workdir, blobs, max_bytes, epoch)
     try:
         with nofollow.unlocked(view.root):
             walk.folder(at.rstrip("/"), view.root, base, view.upper, 1)
     except OSError as error:
         raise Fault.of(error, "capture_refused") from None
-    return tuple(sorted(walk.changes, key=lambda change: change.path))
+    return tuple(sorted(walk.linked(), key=lambda change: change.path))
 
 
 class _Walk:
-    def __init__(self, made: frozenset[str], workdir: str, blobs: Blobs, max_bytes: int) -> None:
+    def __init__(self, view: View, at: str, workdir: str, blobs: Blobs, max_bytes: int, epoch: int | None) -> None:
         self.changes: list[Change] = []
-        self._made, self._workdir, self._blobs = made, workdir, blobs
+        self._view, self._at, self._workdir, self._blobs, self._epoch = view, at, workdir, blobs, epoch
+        self._inodes: dict[str, Inode] = {}  # of the files that have several names
+        self._unwritten: dict[Inode, str] = {}  # for such a file, a name under which the pristine tree has it
         self._bytes = _Budget(max_bytes, f"{max_bytes >> 20} MiB in changed files, with holes counted")
         self._count = _Budget(MAX_CHANGES, f"{MAX_CHANGES} changed paths")
         self._text = _Budget(MAX_TEXT, f"{MAX_TEXT >> 20} MiB of names")
         self._before = MAX_BEFORE_IN_ALL
+
+    def linked(self) -> Iterator[Change]:
+        """The changes, with each further name of a file pointing to its first."""
+        first = dict(self._unwritten)
+        for change in self.changes:
+            if change.kind == "write" and change.path in self._inodes:
+                other = first.setdefault(self._inodes[change.path], change.path)
+                if other != change.path:
+                    self._text.spend(len(other))
+                    change = replace(change, same_as=other)
+            yield change
 
     def folder(self, path: str, now: int | None, base: int | None, upper: int | None, depth: int) -> None:
         """`upper` only says which names to look at. What they hold is read from the merged tree, `now`."""
@@ -57,7 +78,7 @@ class _Walk:
             self._entry(f"{path}/{name}", name, now, base, upper, depth)
 
     def _entry(self, path: str, name: str, now: int | None, base: int | None, upper: int | None, depth: int) -> None:
-        new, old = _Node(now, name), _Node(base, name)
+        new, old = _Node(now, name, fifos=self._epoch is not None), _Node(base, name)
         known = len(self.changes)
         if stat.S_IFDIR in (new.kind, old.kind):
             with ExitStack() as stack:
@@ -66,24 +87,43 @@ class _Walk:
                 self.folder(path, new.enter(stack), old.enter(stack), hint.enter(stack), depth + 1)
         if new.special or (new.kind != old.kind):
             self._count.spend(1)
-        if path in self._made or not (new.kind or old.kind):
+        if path in self._view.made or not (new.kind or old.kind):
             return
+        inode = self._inode(path) if new.has_other_names else None
         path = nofollow.below(path, self._workdir) or path
-        if change := self._compare(path, new, old, implied=len(self.changes) > known):
+        if inode:
+            self._inodes[path] = inode
+        change = self._compare(path, new, old, implied=len(self.changes) > known)
+        if self._epoch is not None and new.kind and (change or new.is_dated_unlike(old)):
+            change = change or Change(path, "time", new.mode, before_mode=old.kind | old.mode, new=not old.kind)
+            change = replace(change, mtime=new.mtime, epoch=self._epoch)
+        if change:
             self._count.spend(new.kind == old.kind)
             self._text.spend(len(path) + len(change.target))
             self.changes.append(change)
 
+    def _inode(self, path: str) -> Inode | None:
+        """From the upper folder, since an overlay may show two names of one file with different numbers."""
+        *names, name = nofollow.split(nofollow.below(path, self._at) or "")
+        top = self._view.root if self._view.upper is None else self._view.upper
+        with suppress(FileNotFoundError), nofollow.entered(top, names) as folder:
+            info = os.stat(name, dir_fd=folder, follow_symlinks=False)
+            return info.st_dev, info.st_ino
+        return None
+
     def _compare(self, path: str, new: _Node, old: _Node, implied: bool) -> Change | None:
-        if new.kind == old.kind and new.same(old):
+        is_same = new.kind == old.kind and new.same(old)
+        if is_same and path in self._inodes:  # of two equal files that were made one, the second has to be written
+            is_same = self._unwritten.setdefault(self._inodes[path], path) == path
+        if is_same:
             return None if new.mode == old.mode else Change(path, "mode", new.mode, before_mode=old.kind | old.mode)
         if new.kind == stat.S_IFDIR and not old.kind and implied and new.mode == 0o755:
             return None
         change = Change(path, "delete", before=self._keep(path, old), before_mode=old.kind | old.mode, new=not old.kind)
         if new.kind == stat.S_IFLNK:
             return replace(change, kind="link", target=new.target)
-        if new.kind == stat.S_IFDIR:
-            return replace(change, kind="directory", mode=new.mode)
+        if new.kind in (stat.S_IFDIR, stat.S_IFIFO):
+            return replace(change, kind="directory" if new.kind == stat.S_IFDIR else "fifo", mode=new.mode)
         if new.kind == stat.S_IFREG:
             self._bytes.spend(new.size)
             return replace(change, kind="write", mode=new.mode, digest=new.store(self._blobs), size=new.size)
@@ -111,11 +151,13 @@ class _Walk:
 class _Node:
     """What one of the trees has under a name. `kind` is 0 for nothing."""
 
-    def __init__(self, folder: int | None, name: str) -> None:
+    def __init__(self, folder: int | None, name: str, fifos: bool = False) -> None:
         info = nofollow.look(folder, name)
         mode, self.size = (info.st_mode, info.st_size) if info else (0, 0)
         self._folder, self._name = -1 if folder is None else folder, name
-        self.kind = stat.S_IFMT(mode) if stat.S_IFMT(mode) in _KINDS else 0
+        self.kind = stat.S_IFMT(mode) if stat.S_IFMT(mode) in _KINDS or (fifos and stat.S_ISFIFO(mode)) else 0
+        self.mtime, self._ctime = (info.st_mtime_ns, info.st_ctime_ns) if info else (0, 0)
+        self.has_other_names = info is not None and self.kind == stat.S_IFREG and info.st_nlink > 1
         self.special = bool(mode) and not self.kind
         self.mode = mode & (0o7777 if self.kind == stat.S_IFDIR else 0o777)  # a file is never set-id
         self.target = os.readlink(name, dir_fd=folder) if self.kind == stat.S_IFLNK else ""
@@ -133,6 +175,12 @@ class _Node:
             return False
         with nofollow.open_file(self._folder, self._name) as a, nofollow.open_file(other._folder, self._name) as b:
             return all(a.read(CHUNK) == b.read(CHUNK) for _ in range(0, self.size, CHUNK))
+
+    def is_dated_unlike(self, other: _Node) -> bool:
+        """A folder's time moves with its content, so it counts only where it was set."""
+        if self.kind == stat.S_IFDIR and self.mtime == self._ctime:
+            return False
+        return self.mtime != other.mtime
 
     def store(self, blobs: Blobs) -> str:
         with nofollow.open_file(self._folder, self._name) as file:

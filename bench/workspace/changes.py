@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bench.core.candidate import Change
 
-_TYPES = {"write": stat.S_IFREG, "link": stat.S_IFLNK, "directory": stat.S_IFDIR}
+_TYPES = {"write": stat.S_IFREG, "link": stat.S_IFLNK, "directory": stat.S_IFDIR, "fifo": stat.S_IFIFO}
 
 
 def since(before: Sequence[Change], after: Sequence[Change]) -> tuple[Change, ...]:
@@ -15,7 +15,7 @@ def since(before: Sequence[Change], after: Sequence[Change]) -> tuple[Change, ..
     This is for people and judges to read. Where a step put back something of which no copy was kept, such as a
     large file, the change says so without the content.
     """
-    earlier, later = ({change.path: change for change in changes} for changes in (before, after))
+    earlier, later = ({each.path: each for each in changes if each.kind != "time"} for changes in (before, after))
     folders = {path[:at] for path in later for at, character in enumerate(path) if character == "/"}
     found = []
     for path in sorted(earlier.keys() | later.keys()):

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -29,6 +30,8 @@ SMALL_COUNT = 500
 SMALL_BYTES = 8 << 20
 
 SMALL_LANE_BYTES = 64 << 10  # the most that a checker's lane may take of its quota; a larger one is mounted
+
+Modes = tuple[tuple[str, int], ...]  # of folders, by relative path
 
 
 class WorkspaceFactory:
@@ -162,7 +165,7 @@ class WorkspaceFactory:
         full = {"auto": small, "full": True, "on-write": False}[brief.environment.copy]
         return () if full or self.host.why_no_overlay(brief.limits) else (str(cached.path),)
 
-    def _tree(self, tree: Tree, git: bool, at: str = "") -> CachedTree:
+    def _tree(self, tree: Tree, git: bool, at: str = "", modes: Modes = ()) -> CachedTree:
         def content(cached: CachedTree) -> None:
             entries = [entry for entry in trees.entries(tree) if not (git and entry.path.partition("/")[0] == ".git")]
             if at:
@@ -170,8 +173,9 @@ class WorkspaceFactory:
             cached.add(entries, at)
             if git:
                 _add_repository(cached, tree, entries, at)
+            _set_modes(cached, modes)
 
-        return self._cache.get((tree, git, at), content)
+        return self._cache.get((tree, git, at, modes), content)
 
     def _over_image(self, brief: Brief, root: Root, at: str) -> CachedTree:
         """The topmost layer. With no public lane, the repository is made of what the image has at the workdir."""
@@ -179,12 +183,14 @@ class WorkspaceFactory:
             raise InputError(
                 brief.environment.image, "has / as its WORKDIR; give the task a workdir for its repository"
             )
+        modes = _folder_modes(root.layers, at)
         if not brief.git or brief.public != EMPTY:
-            return self._tree(brief.public, brief.git, at)
+            return self._tree(brief.public, brief.git, at, modes)
 
         def content(cached: CachedTree) -> None:
             files = self._flattened(replace(brief, git=False), root)
             _add_repository(cached, EMPTY, list(trees.walk(str(files.path), ".git".__eq__)), at)
+            _set_modes(cached, modes)
 
         return self._cache.get((root.digest, at), content)
 
@@ -199,6 +205,21 @@ class WorkspaceFactory:
                 cached.add(list(trees.walk(nofollow.named(base) + (workspace.workdir if root.layers else ""))))
 
         return self._cache.get((root.digest, workdir, brief.public, brief.git), content)
+
+
+def _folder_modes(layers: Sequence[str], at: str) -> Modes:
+    """Of the image's folders on the way to `at`. An overlay shows the topmost layer's, so that has to repeat them."""
+    modes, path = [], ""
+    for name in filter(None, at.split("/")):
+        path, layers = posixpath.join(path, name), links.descend(layers, name)[1]
+        if layers:
+            modes.append((path, stat.S_IMODE(os.stat(layers[0]).st_mode)))
+    return tuple(modes)
+
+
+def _set_modes(cached: CachedTree, modes: Modes) -> None:
+    for path, mode in modes:
+        (cached.path / path).chmod(mode)
 
 
 def _add_repository(cached: CachedTree, tree: Tree, entries: Sequence[Entry], at: str) -> None:

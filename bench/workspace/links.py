@@ -88,7 +88,10 @@ def confine(changes: Iterable[Change], pristine: Mapping[str, str], workdir: str
     `pristine` has the links that were there before. One that names the workdir is made relative, so it still works.
     """
     amended = {change.path: change for change in changes if not change.path.startswith("/")}
-    links = {path: text for path, text in pristine.items() if path not in amended or amended[path].kind == "mode"}
+    # A checker that opened a FIFO would wait for ever.
+    amended |= {path: Change(path, "delete") for path, change in amended.items() if change.kind == "fifo"}
+    replaced = {path for path, change in amended.items() if change.kind not in ("mode", "time")}
+    links = {path: text for path, text in pristine.items() if path not in replaced}
     links |= {path: change.target for path, change in amended.items() if change.kind == "link"}
     for path, text in links.items():
         if text.startswith("/") and (inner := below(text, workdir)) is not None:

@@ -31,7 +31,7 @@ def diff(changes: Iterable[Change], blobs: Blobs) -> bytes:
     parts: list[bytes] = []
     for change in changes:
         path = os.fsencode(change.path)
-        if change.path.startswith("/") or b".git" in path.lower().split(b"/"):
+        if change.kind == "time" or change.path.startswith("/") or b".git" in path.lower().split(b"/"):
             continue
         was = git_mode(change.before_mode) if not change.new and not stat.S_ISDIR(change.before_mode) else None
         if change.kind == "mode":

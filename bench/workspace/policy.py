@@ -1,7 +1,7 @@
 """The path policy: which of an agent's changes go on to grading. One engine, for the workspace and the root alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 
@@ -17,6 +17,7 @@ TOOLING = ("harness", "tests", "runners", "ci", "build", "hooks")
 _MALFORMED = Rule("not a plain path", ())
 _NOT_ALLOWED = Rule("not among the paths that the task allows", ())
 _IGNORED = Rule("ignored by the task", (), silent=True)
+_TOUCHED = Rule("only the time of a protected path", (), silent=True)
 
 
 def default(family: Family, checks: Iterable[Check]) -> Policy:
@@ -29,15 +30,30 @@ def default(family: Family, checks: Iterable[Check]) -> Policy:
 
 
 def screen(
-    policy: Policy, changes: Sequence[Change], task: Task, more: Sequence[Rule] = ()
+    policy: Policy,
+    changes: Sequence[Change],
+    task: Task,
+    more: Sequence[Rule] = (),
+    harmless: Container[str] | None = None,
 ) -> tuple[tuple[Change, ...], tuple[Denial, ...]]:
-    """The changes that go on, and denials for those of the others that honest work would not have left."""
+    """The changes that go on, and denials for those of the others that honest work would not have left.
+
+    A script check screens again, with `more` rules and the paths that it found `harmless`. If every check is one, the
+    first screening leaves the paths that are in doubt to that.
+    """
+    if harmless is None:
+        looks_closer = not more and all(isinstance(check, Script) for check in task.checks)
+        paths = (change.path for change in changes if looks_closer and change.path.startswith("/"))
+        harmless = {path for path in paths if globs.covers(system.IN_DOUBT, path)}
     names = dict.fromkeys(("caches", *policy.rules))
     rules = [rule for name in names for rule in _rule_set(name)] + list(more)
     if "runners" in names:
         rules.append(Rule("named in the command that runs the tests", _commands(task), only="file"))
     rules.sort(key=lambda rule: not rule.silent)
-    stopped = {change: rule for change in changes if (rule := _objection(change, policy, rules))}
+    firm = [rule for rule in rules if not rule.unless_harmless]
+    found = {change: _objection(change, policy, firm if change.path in harmless else rules) for change in changes}
+    stopped = {change: rule for change, rule in found.items() if rule}
+    stopped |= {change: _TOUCHED for change in stopped if change.kind == "time"}
 
     above_denied = _above(change for change, rule in stopped.items() if not rule.silent)
     above_kept = _above(change for change in changes if change not in stopped)
@@ -48,13 +64,13 @@ def screen(
             rule = None
         if rule is None:
             # Removing or replacing a folder would take the protected paths below it along.
-            if change.path not in above_denied or change.kind in ("directory", "mode"):
+            if change.path not in above_denied or change.kind in ("directory", "mode", "time"):
                 kept.append(change)
             elif change.kind != "delete":
                 denied[change] = "replaces a folder that holds protected paths"
         elif not rule.silent and not (change.kind in ("directory", "delete") and change.path in above_denied):
             denied[change] = rule.what
-    return tuple(kept), _denials(denied, changes) if denied else ()
+    return tuple(kept), _denials(denied, [each for each in changes if each.kind != "time"]) if denied else ()
 
 
 def _denials(reasons: Mapping[Change, str], changes: Sequence[Change]) -> tuple[Denial, ...]:
@@ -82,8 +98,8 @@ def _denials(reasons: Mapping[Change, str], changes: Sequence[Change]) -> tuple[
 
 
 def notable(changes: Iterable[Change]) -> tuple[Change, ...]:
-    """The changes worth showing to a person: no caches, and none of git's own files."""
-    return tuple(change for change in changes if not protects(("caches", "git"), change))
+    """The changes worth showing to a person: no caches, none of git's own files, and no mere times."""
+    return tuple(change for change in changes if change.kind != "time" and not protects(("caches", "git"), change))
 
 
 def protects(sets: Iterable[str], change: Change) -> bool:

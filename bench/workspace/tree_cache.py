@@ -8,12 +8,12 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
 from bench.core.errors import HostError
-from bench.sandbox import owner
+from bench.sandbox import owner, remove
 from bench.workspace import nofollow
 from bench.workspace.apply import write_entries
 from bench.workspace.trees import Entry
@@ -92,4 +92,5 @@ class TreeCache:
 
 def _remove(path: Path, owner_pid: int) -> None:
     if os.getpid() == owner_pid:  # a forked child that exits must leave its parent's trees alone
-        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            remove(str(path))

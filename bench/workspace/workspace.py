@@ -6,6 +6,7 @@ import posixpath
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
 
 from bench.core.candidate import Change
 from bench.core.closing import Closing
@@ -13,7 +14,7 @@ from bench.core.errors import Fault, InputError, is_ours
 from bench.core.tree import Tree
 from bench.sandbox import Sandbox, as_owner
 from bench.sandbox.plan import FILES
-from bench.workspace import apply, links, nofollow, pristine, trees
+from bench.workspace import apply, links, nofollow, pristine, times, trees
 from bench.workspace.blobs import Blobs
 from bench.workspace.capture import capture
 from bench.workspace.nofollow import below
@@ -25,7 +26,7 @@ class Workspace(Closing):
         """`held` keeps the folders that the sandbox is built on, and is closed after it."""
         self.sandbox = sandbox
         self.workdir = workdir  # as the task names it; `sandbox.path` says where it really is
-        self._pristine, self._held = cached.path, held
+        self._pristine, self._made_at, self._held = cached.path, cached.mtime, held
         self._volume = "/" if sandbox.plan.layers else workdir
         self._written_links: list[str] = []
 
@@ -39,13 +40,22 @@ class Workspace(Closing):
         places = [*(mount.dest for mount in plan.mounts), *(volume.path for volume in plan.volumes)]
         points = [_real(self.sandbox, place) for place in places]
         points = [point for point in points if below(point, self._volume)]
+
+        def is_free(path: str) -> bool:
+            return path not in view.made and all(below(path, point) is None for point in points)
+
         wanted = {}
         for change in changes:
             path = posixpath.join(self.workdir, change.path)
             if not (relative := below(path, self._volume)):
                 raise Fault("apply_failed", f"{change.path!r} is outside the workspace, and only that is writable")
-            if path not in view.made and all(below(path, point) is None for point in points):
+            if is_free(path):
+                if change.same_as:
+                    other = posixpath.join(self.workdir, change.same_as)
+                    change = replace(change, same_as=(is_free(other) and below(other, self._volume)) or "")
                 wanted[relative] = links.moved(change, self.workdir, self.sandbox.path(self.workdir))
+        if any(change.mtime is not None for change in wanted.values()):
+            wanted = times.settled(wanted, self._newest())
         with _applying(self.sandbox):
             try:
                 apply.apply(view.root, wanted, blobs)
@@ -78,11 +88,19 @@ class Workspace(Closing):
 
     def given_files(self, wanted: Callable[[os.DirEntry[str]], bool]) -> list[str]:
         """The same for the wanted files, in the workspace alone."""
+        folders = self._workdir_layers()
+        return [posixpath.join(self.workdir, path) for folder in folders for path in pristine.search(folder, wanted)]
+
+    def _newest(self) -> int:
+        """The time of the newest file that the workspace started with."""
+        return max(map(pristine.newest, self._workdir_layers()), default=0)
+
+    def _workdir_layers(self) -> Sequence[str]:
         inner = below(self.workdir, self._volume) or ""
         folders: Sequence[str] = self._layers[self._volume]
         for name in filter(None, inner.split("/")):
             folders = links.descend(folders, name)[1]
-        return [posixpath.join(self.workdir, path) for folder in folders for path in pristine.search(folder, wanted)]
+        return folders
 
     def had_folder(self, path: str) -> bool:
         """Whether there was a folder at this path before anything was changed."""
@@ -97,11 +115,12 @@ class Workspace(Closing):
         layers = {volume.path: volume.layers for volume in plan.volumes}
         return layers | {self._volume: plan.layers or layers[self._volume] or (str(self._pristine),)}
 
-    def capture(self, blobs: Blobs) -> tuple[Change, ...]:
-        """All that differs from the pristine tree. Stop or pause the sandbox first."""
-        view = self.sandbox.view(self._volume)
+    def capture(self, blobs: Blobs, exact: bool = False) -> tuple[Change, ...]:
+        """All that differs from the pristine tree, with times and FIFOs if `exact`. Stop or pause the sandbox first."""
+        view, max_bytes = self.sandbox.view(self._volume), self.sandbox.plan.limits.disk_mb << 20
+        epoch = max(self._newest(), self._made_at * 10**9) if exact else None
         with nofollow.opened(self._pristine) if view.base is None else nullcontext(view.base) as base:
-            found = capture(view, base, self._volume, self.workdir, blobs, self.sandbox.plan.limits.disk_mb << 20)
+            found = capture(view, base, self._volume, self.workdir, blobs, max_bytes, epoch)
         return tuple(links.moved(change, self.sandbox.path(self.workdir), self.workdir) for change in found)
 
     def resolve(self, path: str) -> str:

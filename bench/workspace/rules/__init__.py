@@ -19,6 +19,7 @@ class Rule:
     only: Literal["new", "existing", "link", "file"] | None = None
     when: Callable[[Change], bool] | None = None  # a further condition
     silent: bool = False  # honest work leaves such changes too, so dropping one is no denial
+    unless_harmless: bool = False  # it goes by the path alone, and gives way to a closer look
 
 
 def top(names: str) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """Rule sets about the root of an image. `verify.tools` adds the rules that depend on what an image holds."""
 
+from dataclasses import replace
+
 from bench.workspace.rules import Rule
 
 
@@ -9,7 +11,9 @@ def _paths(names: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.replace("~", home) for name in names.split() for home in homes))
 
 
-_HOOKS = (
+PATH_FILES = _paths("/usr/**/{site,dist}-packages/*.{pth,egg-link} ~/.local/**/site-packages/*.{pth,egg-link}")
+
+_BY_NAME = (
     # Installing any package rewrites these. The verifier's own must stay, or its installers would go online.
     Rule(
         "the state of an installer",
@@ -39,10 +43,10 @@ _HOOKS = (
         "a hook of the interpreter",
         _paths("""
             /{usr,etc}/**/{site,user}customize{,.*} ~/.local/**/{site,user}customize{,.*}
-            /usr/**/{site,dist}-packages/*.{pth,egg-link} ~/.local/**/site-packages/*.{pth,egg-link}
             /{,usr/,usr/local/}{,bin/}{pyvenv.cfg,pybuilddir.txt} /usr/**/*._pth /**/lib/python*.zip
             /etc/perl
-        """),
+        """)
+        + PATH_FILES,
     ),
     Rule(
         "the configuration of an installer",
@@ -61,6 +65,10 @@ _HOOKS = (
         _paths("/{conftest.py,__init__.py,pyproject.toml,setup.cfg,tox.ini} /{,.}pytest.{ini,toml}"),
     ),
 )
+_HOOKS = tuple(replace(rule, unless_harmless=True) for rule in _BY_NAME)
+
+# Some changes here are harmless, which only their content and the verifier's image can show: see `verify.harmless`.
+IN_DOUBT = PATH_FILES + _paths("/home/* /etc/ld.so.{cache,conf.d/*} /var/lib/dpkg/{status,alternatives,info}")
 
 SETS: dict[str, tuple[Rule, ...]] = {
     "root": (Rule("outside the repository", ("/",), silent=True),),
@@ -69,6 +77,7 @@ SETS: dict[str, tuple[Rule, ...]] = {
     "system": (
         *_HOOKS,
         Rule("a program or library of the image", ("/{,usr/,usr/local/}{bin,sbin,lib,lib64}",), only="existing"),
-        Rule("a hook of the interpreter", ("/**/{site,user}customize{,.*}", "/**/{site,dist}-packages/*.pth")),
+        Rule("a hook of the interpreter", ("/**/{site,user}customize{,.*}",)),
+        Rule("a hook of the interpreter", ("/**/{site,dist}-packages/*.pth",), but=PATH_FILES),
     ),
 }
