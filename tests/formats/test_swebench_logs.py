@@ -87,8 +87,10 @@ class LogTest(unittest.TestCase):
                 for end in range(len(log)):
                     self.assertNotEqual(swebench.parse(dialect, log[:end], [good], []).tests.get(bad), "passed")
 
-    def test_a_test_that_minitest_skips_is_no_pass(self):
-        self.assertEqual(reason("T#a.  = 0.00 s = S", ["T#a"], dialect="minitest"), "tests_missing")
+    def test_only_minitests_own_point_is_a_pass(self):
+        for ending, expected in {"S": "tests_missing", "F": "tests_failed", ".": "passed"}.items():
+            log = f"T#test_a.  = Printed.\n0.00 s = {ending}"
+            self.assertEqual(reason(log, ["T#test_a"], dialect="minitest"), expected)
 
     def test_a_long_heading_cannot_fill_the_memory(self):
         log = "a" * (1 << 20) + " (b)\n" + " ✔ c\n" * 100

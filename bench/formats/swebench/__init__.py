@@ -112,10 +112,8 @@ def _in_image(image: str, base: str, tests: Tests, options: SourceOptions) -> Br
 def _on_clone(clone: Path, base: str, tests: Tests) -> tuple[Brief, dict[str, str]]:
     # Nothing was installed from this checkout, and the tests must not import some other copy of the project.
     env = (("PYTHONPATH", scripts.IMPORT_PATH),) if tests.dialect in logs.DIALECTS else ()
-    # Sphinx's images have -rA written into their tox.ini, and some versions of that file replace PYTEST_ADDOPTS.
-    script = re.sub(r"(?m)^(tox (?!.*-rA).* --)(?= |$)", r"\1 -rA", tests.lane["eval.sh"])
     environment = Environment(workdir=scripts.TESTBED, env=env, fixed_paths=True)
-    return Brief(Commit(clone, base), environment, LIMITS, git=True), tests.lane | {"eval.sh": script}
+    return Brief(Commit(clone, base), environment, LIMITS, git=True), tests.lane | {"eval.sh": scripts.outside_its_image(tests.lane["eval.sh"])}
 
 
 def _names(row: Fields, key: str) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from xml.parsers import expat
 
 from bench.verify.parsers import Status
 from bench.verify.parsers.lines import Lines, Reader, Results
+from bench.verify.parsers.printed import RUNNERS
 
 _TIME = r"(?:\s\(\d++\s*+m?s\))?"
 _MAX_SUITES = 100  # one inside another
@@ -48,13 +49,8 @@ def _gradle(lines: Iterable[str]) -> Results:
 
 
 def _minitest(lines: Iterable[str]) -> Results:
-    """`Class#test_name. = 0.01 s = F`. Upstream takes the point in the time of a skipped test for a pass."""
-    for line in map(str.strip, lines):
-        mark = max(map(line.rfind, ".FE"))
-        equals = line.rfind("=", 0, max(mark, 0))
-        end = line.rfind(". ", 0, max(equals, 0))
-        if end > 0:
-            yield line[:end], "failed" if line[mark] != "." else "skipped" if line.endswith(" = S") else "passed"
+    """Only the names are upstream's, with no final point. It takes any point after one for a pass, even in a time."""
+    return ((name[:-1], status) for name, status in RUNNERS["minitest"].reader(lines) if name.endswith("."))
 
 
 def _phpunit(lines: Iterable[str]) -> Results:

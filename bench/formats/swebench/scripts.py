@@ -109,6 +109,15 @@ def composed(
     return _lane(script, patch)
 
 
+def outside_its_image(script: str) -> str:
+    """Sphinx's images have -rA written into their tox.ini, and some versions of that file replace PYTEST_ADDOPTS.
+
+    tox also runs Python through a link of its own, which loses a virtual environment's packages.
+    """
+    packages = "$(python3 -c 'import site; print(site.getsitepackages()[0])')"
+    return re.sub(r"(?m)^(tox (?!.*-rA).* --)(?= |$)", rf'PYTHONPATH="$PYTHONPATH:{packages}" \1 -rA', script)
+
+
 def activation(installations: Sequence[str]) -> str:
     return " || ".join(f"source {folder}/bin/activate" for folder in installations) + " && conda activate testbed"
 
