@@ -7,7 +7,6 @@ import base64
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +41,7 @@ _END = re.compile(r"(?<![^\n])\.\.\.(?=\s|\Z)" + _BLANK.pattern + r"\Z", re.ASCI
 _TAGS: dict[str, tuple[type, Callable[[Any], Any]]] = {
     "!!binary": (str, base64.b64decode),
     "!!set": (dict, set),
-    "!!timestamp": (str, datetime.fromisoformat),
+    "!!timestamp": (str, yaml_scalars.moment),
     "!!python/tuple": (list, list),
 }
 _NO_PAIR = "expected `key: value`, with a space after the colon"

@@ -40,11 +40,15 @@ def value(token: str) -> Any:
         return int(text)
     if _FLOAT.fullmatch(text):
         return float(text.replace(".inf", "inf").replace(".nan", "nan"))
-    if moment := _MOMENT.fullmatch(text):
-        return (datetime if moment[1] else date).fromisoformat(text)
+    if _MOMENT.fullmatch(text):
+        return moment(text)
     if _AMBIGUOUS.fullmatch(text):
         raise ValueError(f"{text[:40]} may be a number, a date or text; put it in quotes, or write it plainly")
     return text
+
+
+def moment(text: str) -> date:
+    return (datetime if ":" in text else date).fromisoformat(text)
 
 
 def _unwrapped(text: str) -> str:
