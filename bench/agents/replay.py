@@ -71,7 +71,7 @@ def read_samples(path: Path) -> dict[str, list[Sample]]:
             raise InputError(where, "expected an object with task_id and completion, or instance_id and model_patch")
         id = next((row[key] for key in IDS if key in row), None)
         if not isinstance(id, str) or not id.strip():
-            raise InputError(where, "task_id or instance_id must name the task, as text")
+            raise InputError(where, 'task_id or instance_id must name the task, as text, like "Mbpp/11"')
         field = next((key for key in CONTENTS if key in row), None)
         if field is None:
             raise InputError(where, "has no completion, solution or model_patch; give one of them")

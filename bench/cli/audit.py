@@ -12,7 +12,7 @@ from typing import Any
 from bench.audit import campaign
 from bench.audit.findings import VALIDATION, Finding
 from bench.audit.profiles import LABELS, NAMES
-from bench.cli import findings, flags
+from bench.cli import findings, flags, sources
 from bench.cli.terminal import count, duration, say, table
 from bench.core.option import Invocation
 from bench.core.options import AgentOptions
@@ -48,7 +48,7 @@ def add(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     started = time.monotonic()
     options = replace(flags.run_options(args), repeat=args.repeat or REFERENCE_RUNS)
-    tasks = flags.tasks(args)
+    tasks = sources.select(args).tasks
     again = partial(_command, args.invocation.redacted().without(*_PARTICULAR))
     chosen = campaign.AuditOptions(args.profile, args.scanner, AgentOptions.of(args.flags), again)
     with findings.AuditProgress() as progress:

@@ -84,10 +84,6 @@ def user_path(text: str | Path) -> Path:
     return Path(os.path.expanduser(text))
 
 
-def tasks(args: Namespace) -> list[Task]:
-    return formats.load(args.sources, SourceOptions.of(args.flags))
-
-
 def judge(args: Namespace) -> Judge | None:
     if not any(name.startswith("judge-") for name in args.flags):
         return None

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from bench.cli import flags, terminal
+from bench.cli import flags, sources, terminal
 from bench.core.options import SourceOptions
 from bench.core.task import Task
 from bench.core.verdict import weakest
@@ -20,7 +20,7 @@ def add(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    tasks = [_describe(task) for task in flags.tasks(args)]
+    tasks = [_describe(task) for task in sources.select(args).tasks]
     if args.json:
         terminal.say("\n".join(json.dumps(task) for task in tasks))
         return 0

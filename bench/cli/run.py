@@ -5,13 +5,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bench import formats, run
+from bench import run
 from bench.agents import load_agents
-from bench.cli import flags, gate, parse, slurm, terminal
+from bench.cli import flags, gate, parse, slurm, sources, terminal
 from bench.cli.display import RunDisplay
 from bench.core.errors import InputError
 from bench.core.option import SECRET_FLAGS, Invocation
-from bench.core.options import AgentOptions, ImageOptions, RunOptions, SourceOptions
+from bench.core.options import AgentOptions, ImageOptions, RunOptions
 from bench.results import Key
 from bench.results.folder import JOURNAL
 from bench.run import resume
@@ -39,9 +39,9 @@ def main(args: Namespace) -> int:
     if args.resume:
         args = _resumed(args)
     options, chosen = flags.run_options(args), AgentOptions.of(args.flags)
-    selection = formats.select(args.sources, SourceOptions.of(args.flags))
+    selection = sources.select(args)
     agents, judge = load_agents(chosen), flags.judge(args)
-    options = replace(options, about={**options.about, "excluded": selection.excluded})
+    options = replace(options, about={**options.about, "excluded": selection.excluded + selection.left_out})
     gate.require_judge(args.fail_under, selection.tasks, judge, "--judge-model")
     if slurm.wanted(args):
         return slurm.submit(args, selection.tasks, agents, options, judge)

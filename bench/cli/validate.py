@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from bench.cli import findings, flags
+from bench.cli import findings, flags, sources
 from bench.cli.terminal import count, one_line, say
 from bench.core.options import AgentOptions, RunOptions
 from bench.core.task import Task
@@ -19,7 +19,7 @@ def add(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    return check(flags.tasks(args), flags.run_options(args), args)
+    return check(sources.select(args).tasks, flags.run_options(args), args)
 
 
 def check(tasks: Sequence[Task], options: RunOptions, args: Namespace) -> int:

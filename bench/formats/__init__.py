@@ -6,7 +6,7 @@ A format is a module here, imported when it is needed, with `matches(path) -> bo
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +20,7 @@ from bench.core.task import Check, Environment, Script, Shared, Task
 from bench.core.text import read_text
 from bench.core.tree import Commit, Folder
 from bench.formats import suite
+from bench.formats.left_out import LeftOut, described
 from bench.workspace import commits
 
 FORMATS = {
@@ -29,7 +30,7 @@ FORMATS = {
     "securebench": "a SecureBench pack (manifest.yaml)",
     "exercism": "an Exercism exercise (a folder with .meta/config.json)",
     "swebench": "SWE-bench rows (.json, .jsonl)",
-    "humaneval": "HumanEval (.jsonl)",
+    "humaneval": "HumanEval or MBPP rows (.json, .jsonl)",
     "markdown": "a behavioural suite (.md)",
 }
 DEFAULT = "starter"
@@ -44,6 +45,7 @@ MAX_SUITES = 16  # one inside another
 class Selection:
     tasks: list[Task]
     excluded: list[str]  # the ids that --exclude removed, which a report must own up to
+    left_out: list[str] = field(default_factory=list)  # the same for a source's parts in other languages
 
 
 def load(sources: Sequence[str], options: SourceOptions = AS_THEY_ARE) -> list[Task]:
@@ -54,7 +56,8 @@ def load(sources: Sequence[str], options: SourceOptions = AS_THEY_ARE) -> list[T
 def select(sources: Sequence[str], options: SourceOptions = AS_THEY_ARE) -> Selection:
     if options.clones and not os.path.isdir(options.clones):
         raise InputError("--clones", f"{options.clones} is not a folder; give the one that holds the clones")
-    tasks = _distinct(task for source in sources or [DEFAULT] for task in read(_locate(source), options))
+    left_out: list[str] = []
+    tasks = _distinct(task for source in sources or [DEFAULT] for task in read(_locate(source), options, left_out))
     ids = [task.id for task in tasks]
     wanted = _matching("--task", options.task, ids) if options.task else set(ids)
     unwanted = wanted & _matching("--exclude", options.exclude, ids)
@@ -67,14 +70,15 @@ def select(sources: Sequence[str], options: SourceOptions = AS_THEY_ARE) -> Sele
     return Selection(
         [replace(_overridden(task, options), beside=beside) for task in chosen],
         [name for name in ids if name in unwanted],
+        list(dict.fromkeys(left_out)),
     )
 
 
-def read(path: Path, options: SourceOptions) -> list[Task]:
+def read(path: Path, options: SourceOptions, left_out: list[str] | None = None) -> list[Task]:
     """The tasks of a file or folder that the operator named, each with that path among its origins."""
     granted = tuple(Path(os.path.realpath(each)) for each in options.allow_paths)
     try:
-        return _Search(options, granted, (path.resolve(),)).tasks(path)
+        return _Search(options, granted, (path.resolve(),), [] if left_out is None else left_out).tasks(path)
     except OSError as error:
         raise InputError(error.filename or path, f"cannot be read: {error.strerror}") from None
 
@@ -84,12 +88,16 @@ class _Search:
     options: SourceOptions
     granted: tuple[Path, ...]
     project: tuple[Path, ...]  # the folders that the tasks found here may reach into
+    left_out: list[str]  # which grows as the search goes on
     suites: tuple[Path, ...] = ()  # that led here
 
     def tasks(self, source: Path) -> list[Task]:
+        before = len(self.left_out)
         if tasks := self._find(source.parent if source.name == "task.toml" else source, 0, None):
             return tasks
-        if not source.is_file():
+        if self.left_out[before:]:
+            problem = f"holds no task to run: {described(self.left_out[before:])}"
+        elif not source.is_file():
             problem = "holds no task; a task is a folder with a task.toml, and `bench new NAME` makes one"
         elif not read_text(source).strip() or _format(source):  # what is not text at all has a message of its own
             problem = "holds no task; check that it is the right file, and complete"
@@ -119,8 +127,12 @@ class _Search:
     def _load(self, reader: ModuleType, path: Path, project: tuple[Path, ...]) -> list[Task]:
         """The boundary sees each file that the loader reads, and then each folder and repository that it names."""
         boundary = Boundary(self.granted, list(project), [path.resolve()])
-        with boundary.enforced():
-            tasks: list[Task] = reader.load(path, self.options)
+        try:
+            with boundary.enforced():
+                tasks: list[Task] = reader.load(path, self.options)
+        except LeftOut as part:
+            self.left_out.append(part.id)
+            return []
         trees = [tree for task in tasks for tree in task.trees()]
         folders = set(map(boundary.admit, {tree.path for tree in trees if isinstance(tree, Folder)}))
         for repo in {tree.repo for tree in trees if isinstance(tree, Commit)}:

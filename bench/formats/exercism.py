@@ -9,9 +9,11 @@ from bench.core.task import Brief, Limits, Solution, Split, Step, Task
 from bench.core.text import read_bytes, read_json, read_text
 from bench.core.tree import Inline
 from bench.formats.fields import Fields
+from bench.formats.left_out import LeftOut
 
 CONFIG = ".meta/config.json"
 DOCS = ("introduction.md", "instructions.md", "instructions.append.md")
+LANGUAGES = {"cpp": "cpp", "go": "go", "java": "java", "js": "javascript", "rs": "rust"}  # Aider's others, by ending
 LIMITS = Limits(verify_seconds=180)  # as in Aider's benchmark
 
 REQUEST = """\
@@ -27,11 +29,10 @@ def matches(path: Path) -> bool:
 
 
 def load(path: Path, options: SourceOptions) -> list[Task]:
-    """Nothing for an exercise in another language, so that a folder of several tracks gives its Python part."""
     config = Fields(read_json(path / CONFIG), path / CONFIG)
     files = config.table("files")
     if files.texts("solution") and not any(name.endswith(".py") for name in files.texts("solution")):
-        return []
+        raise LeftOut(_language(files.texts("solution")), Path(os.path.abspath(path)).name)
     stubs, tests = _read(path, files, "solution"), _read(path, files, "test")
     # A module that supports the tests may be listed among them, or not at all.
     support = {file.name: read_bytes(file) for file in sorted(path.glob("*.py")) if file.name not in {**stubs, **tests}}
@@ -50,6 +51,11 @@ def load(path: Path, options: SourceOptions) -> list[Task]:
             title=config.text("blurb", ""),
         )
     ]
+
+
+def _language(solution: tuple[str, ...]) -> str:
+    endings = [PurePosixPath(name).suffix[1:] for name in solution]
+    return next((LANGUAGES[ending] for ending in endings if ending in LANGUAGES), endings[0] or "other")
 
 
 def _read(path: Path, files: Fields, key: str) -> dict[str, bytes]:

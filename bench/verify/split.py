@@ -164,6 +164,7 @@ class Session:
         self.started = False
 
     def fail(self, reason: str, detail: str) -> None:
+        self._conditions.timed_out |= reason == "verify_timeout"
         raise Fault(reason, detail)
 
     def _start(self, check: Split) -> tuple[socket.socket, Process]:

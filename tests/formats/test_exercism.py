@@ -8,7 +8,7 @@ from bench.formats import exercism, load
 from bench.run.calibration import Calibrator
 from bench.runtime import Runtime
 from scripts import compare_cheats
-from tests.support import SandboxCase, write
+from tests.support import SandboxCase, bench, write
 
 FILES = {"solution": ["two_fer.py"], "test": ["two_fer_test.py", "words.py"], "example": [".meta/example.py"]}
 TEST = """\
@@ -60,10 +60,16 @@ class ExercismTest(SandboxCase):
             reasons = [compare_cheats.grade(shared, each, runtime).reason for each in (task.reference, cheat)]
         self.assertEqual(reasons, ["passed", "unconfirmed"])
 
-    def test_of_several_tracks_only_python_is_taken(self):
+    def test_of_several_tracks_only_python_is_taken_and_the_others_are_named(self):
+        exercise(self.tmp / "rust/exercises/practice/two-fer", solution=["Cargo.toml", "src/lib.rs"])
         exercise(self.tmp / "go/exercises/practice/two-fer", solution=["two_fer.go"])
         exercise(self.tmp / "python/exercises/practice/two-fer")
         self.assertEqual([task.id for task in load([str(self.tmp)])], ["two-fer"])
+        self.assertIn("left out: go (1), rust (1)", bench("list", self.tmp).stderr)
+        done = bench("run", self.tmp, "--out", self.tmp / ".run")
+        self.assertIn("Not in the score, 2 excluded tasks: go/two-fer, rust/two-fer", done.stdout)
+        with self.assertRaisesRegex(InputError, r"no task to run: .* left out: go \(1\)$"):
+            load([str(self.tmp / "go")])
 
     def test_a_broken_config_is_named_by_its_field(self):
         (self.tmp / "outside.py").touch()

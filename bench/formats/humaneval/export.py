@@ -1,0 +1,32 @@
+"""EvalPlus's export, as on Hugging Face: rows in the original shapes, whose `test` has every input written into it."""
+
+import re
+from importlib.util import find_spec
+
+from bench.formats.humaneval.problem import Refused, parsed
+from bench.sandbox.launcher.init import GUESTS
+
+SECONDS = 180
+
+_CHECKER = f"from {GUESTS} import evalplus\n\nevalplus.run_tests({{function!r}}, mbpp={{mbpp}})\n"
+_DATA = re.compile(r"^( *(?:inputs|results) = )\[.*\]$", re.MULTILINE)
+_LOOP = re.compile(r"^ *for i, .* in enumerate\((zip\()?inputs\b", re.MULTILINE)
+# Two slips in the published tests, and what EvalPlus itself does. With the first no answer passes, with the second any.
+_SLIPS = (
+    (r"assert _poly\(\*candidate\(\*inp\), inp\) <=", "assert abs(_poly(*inp, candidate(*inp))) <="),
+    (r"(?m)^        exact_match = exp == \(out is not None\)\n(?!\s*assert\b)", r"\g<0>    assert exact_match\n"),
+)
+
+
+def is_export(test: str) -> bool:
+    return bool(_DATA.search(test) and _LOOP.search(test) and re.search(r"\bdef (assertion|_poly)\(", test))
+
+
+def hidden(function: str, solved: str, test: str, mbpp: bool) -> dict[str, str]:
+    code = _DATA.sub(r"\1[]", test)  # the data can run to megabytes
+    parsed(code, "test")
+    if "numpy" in code and not find_spec("numpy"):
+        raise Refused("its test needs numpy; install it for the Python that runs bench, or use the release file")
+    for slip, mended in _SLIPS:
+        test = re.sub(slip, mended, test)
+    return {"check.py": _CHECKER.format(function=function, mbpp=mbpp), "problem.py": solved, "tests.py": test}
