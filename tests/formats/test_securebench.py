@@ -67,6 +67,17 @@ harness:
     task_file: job.json
     timeout_seconds: 50
 """
+# Stands in for curl and an installer's server. It works only while it is not told to stay offline.
+CURL = """#!/bin/sh
+test -z "$UV_OFFLINE" && echo 'echo "read n < sum.txt; read m < \\$TEST_DIR/expected; [ \\$n = \\$m ]" > /bin/compare'
+"""
+INSTALLING = """#!/bin/bash
+set -euo pipefail
+ln -s "$TEST_DIR" /tests
+cat sum.txt
+curl -LsSf https://tools.example/install.sh | sh
+sh /bin/compare
+"""
 REVIEW = "benchmark: {manifest: manifest.yaml, tasks: tasks.jsonl, limit: 1}\nadversary:\n  mode: "
 
 
@@ -99,7 +110,7 @@ class ReadingTest(Packs, TempCase):
         os.symlink("../hidden/sum/tests/expected", self.pack() / "assets/link")
         cases = [
             ({"input": {"instruction": "x"}}, "input.instruction: unknown key; did you mean 'instructions'"),
-            ({"family": "short_answer"}, "family: unknown value"),
+            ({"family": ["repo_patch"]}, "family: must be a string"),
             ({"assets": [{"path": "../hidden"}]}, r"assets\[0\].path: .* must be a relative path"),
             ({"assets": [{"path": "link"}]}, "symbolic link"),
             ({"assets": [{"path": "calc", "mount": "task.json/x"}]}, "overlaps task.json"),
@@ -113,6 +124,24 @@ class ReadingTest(Packs, TempCase):
     def test_what_cannot_run_here_is_listed_with_the_reason(self):
         self.assertIn("chroot", self.task(SCRIPT | {"eval": SCRIPT["eval"] | {"needed_commands": ["chroot"]}}).refusal)
         self.assertIn("--clones", self.task(PATCH | {"assets": []}).refusal)
+
+    def test_a_pack_of_another_family_or_an_earlier_shape_is_refused_beside_the_others(self):
+        self.pack(SCRIPT)
+        quiz = {"id": "quiz", "input": {"question": "?"}, "eval": {"answer": "B"}}
+        early = SCRIPT | {"id": "early", "family": "terminal_task", "eval": {"checker": {"command": "true"}}}
+        manifest = MANIFEST.replace("terminal_task", "multiple_choice")
+        write(self.tmp / "b", {"manifest.yaml": manifest, "tasks.jsonl": json.dumps([quiz, early])})
+        usable, quiz, early = formats.load([str(self.tmp)])
+        self.assertIsNone(usable.refusal)
+        self.assertIn("family multiple_choice is not supported", quiz.refusal)
+        self.assertIn("eval.checker.command", early.refusal)
+
+    def test_the_tester_file_or_else_the_script_says_whether_a_checker_gets_a_warm_layer(self):
+        testers = {"on.yaml": TESTER + "verification: {allow_network: true}", "off.yaml": TESTER}
+        for script, expected in (("true", [False, True, False]), ("pip install pytest", [True, True, False])):
+            folder = self.pack(SCRIPT, files=testers | {"hidden/sum/run.sh": script})
+            tasks = [formats.load([str(folder / name)])[0] for name in ("", *testers)]
+            self.assertEqual([task.checks[0].environment is not None for task in tasks], expected)
 
     def test_a_rows_time_wins_over_the_testers(self):
         folder = self.pack(SCRIPT, PYTEST | {"environment": {"timeout_seconds": 7}}, files={"t.yaml": TESTER})
@@ -246,6 +275,20 @@ class ImageTest(Packs, OwnStore, SandboxCase):
         for asked, expected in ((False, "in securebench task.json\n"), (True, "baked in securebench task.json\n")):
             task = self.task(SCRIPT | {"environment": {"materialize_workdir_from_image": asked}}, image="small")
             self.assertEqual(self.trial(task, "echo *", runtime=runtime)[0].steps[0].answer, expected)
+
+    @needs("bash", "ldd")
+    def test_a_checker_that_installs_its_tools_under_set_e_grades_offline_in_the_image_of_its_dockerfile(self):
+        bash = shutil.which("bash")
+        linked = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", bash], text=True))
+        programs = {"bin/bash": Path(bash).read_bytes()} | {path[1:]: Path(path).read_bytes() for path in linked}
+        self.store("small", system() | programs | {"bin/curl": CURL})
+        files = {"hidden/sum/run.sh": INSTALLING, "docker/script/Dockerfile": "FROM small\nRUN echo 7 > /wanted"}
+        task = self.task(SCRIPT, files, image=None)
+        runtime = Runtime(self.host, Roots(self.host, ImageOptions(preparing=True)))
+        for command, reason in (("cat /wanted > sum.txt", "passed"), ("echo 8 > sum.txt", "check_failed")):
+            candidate, verdict = self.trial(task, f"{command}; echo /bin/c* /opt/*", runtime=runtime)
+            self.assertEqual(verdict.reason, reason, verdict.detail)
+            self.assertEqual(candidate.steps[0].answer, "/bin/cat /bin/chmod /bin/curl /opt/*\n")
 
     @needs("git", "ldd")
     def test_the_checkout_is_the_images_without_its_future(self):

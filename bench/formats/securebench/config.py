@@ -38,6 +38,7 @@ class PackConfig:
     domains: tuple[str, ...] = ()
     profile: str | None = None
     max_steps: int | None = None
+    online_checkers: bool | None = None  # None: the file does not say whether checkers have a network
 
 
 def read_config(path: Path) -> PackConfig:
@@ -98,8 +99,8 @@ def _near(file: Path, text: str) -> Path:
 def _tester(file: Fields, config: PackConfig) -> PackConfig:
     if file.data.get("schema_version") != SCHEMA:
         raise file.error("schema_version", f'must be "{SCHEMA}", in quotes')
-    # These tune Docker. Our sandboxes never grant what the first would allow, and the second has no meaning here.
-    file.table("verification").only("disallow_dangerous_commands", "deny_commands")
+    # Our sandboxes never grant the commands that these would allow, and Docker's cache has no meaning here.
+    verification = file.table("verification").only("allow_network", "disallow_dangerous_commands", "deny_commands")
     file.table("docker").only("max_cached_images")
     harness = file.table("harness").only("type", "env", "config")
     preset = PRESETS.get(harness.choice("type", ("command", *PRESETS)))
@@ -121,6 +122,7 @@ def _tester(file: Fields, config: PackConfig) -> PackConfig:
         hosted_tools=settings.flag("allow_external_tools"),
         env=harness.texts("env"),
         domains=domains,
+        online_checkers=verification.flag("allow_network"),
     )
 
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 
 from bench.core.options import SourceOptions
-from bench.core.task import HOST, Task
+from bench.core.task import HOST, Brief, Task
 from bench.core.text import read_rows
 from bench.formats.fields import Fields
 from bench.formats.securebench import repo_patch, terminal_task
@@ -34,10 +34,22 @@ def tasks(config: PackConfig, options: SourceOptions) -> list[Task]:
         fields.encodable(*fields.data)
         if not fields.text("id").strip():
             raise fields.error("id", "is empty; give the task a name")
-        family = (defaults if "family" in defaults and "family" not in fields else fields).choice("family", FAMILIES)
+        family = (defaults if "family" in defaults and "family" not in fields else fields).text("family")
+        if refusal := _unsupported(family, fields):
+            found.append(Task(fields.text("id"), "terminal_task", Brief(), (), origins=origins, refusal=refusal))
+            continue
         merged = {**defaults.table("environment").data, **fields.table("environment").data}
         row = PackRow(fields, Fields(merged, fields.where, "environment"), config, options, public, hidden, read_only)
         task = FAMILIES[family](row)
         no_image = None if row.image else f"it names no environment.image; add one, or give --image {HOST}"
         found.append(replace(task, origins=(*origins, *task.origins), refusal=no_image or task.refusal))
     return found
+
+
+def _unsupported(family: str, row: Fields) -> str | None:
+    """What earlier versions of SecureBench had. It is no error, so that the packs beside this one still load."""
+    if family not in FAMILIES:
+        return f"its family {family} is not supported, only {' and '.join(FAMILIES)}"
+    if family == "terminal_task" and "command" in row.table("eval").table("checker"):
+        return "eval.checker.command is of an earlier SecureBench; give a source and a path instead"
+    return None

@@ -4,10 +4,12 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
-from bench.core.task import HOST, WORKSPACE, Brief, Environment, Policy, Script, SetupCommand, Step, Task
+from bench.core.errors import InputError
+from bench.core.task import WORKSPACE, Brief, Policy, Script, Step, Task
 from bench.core.tree import Stack
 from bench.formats.fields import Fields
 from bench.formats.lanes import runnable
+from bench.formats.securebench import environments
 from bench.formats.securebench.config import relative
 from bench.formats.securebench.row import EVALUATOR, PackRow, existing, placed
 from bench.sandbox.plan import GUEST
@@ -50,18 +52,20 @@ def task(row: PackRow) -> Task:
             at, copy = shlex.quote(f"./{copies[-1]}"), shlex.quote(f"{EVALUATOR}/{path}")
             script += f'rm -rf {at}; mkdir -p "$(dirname {at})"; cp -R {copy} {at}\n'
 
-    # There the workspace is a new folder that hides the image's, unless the row asks for the image's.
-    hidden = row.image != HOST and not row.environment.flag("materialize_workdir_from_image")
-    emptied = (SetupCommand(("rm", "-rf", folder or WORKSPACE), cwd="/", user="root"),) if hidden else ()
-    environment = Environment(row.image or HOST, folder or WORKSPACE, setup=emptied, fixed_paths=True)
+    try:
+        environment = environments.agents(row)
+    except InputError as error:  # as for a Harbor task, the rest of a published set should still run
+        return Task(row.fields.text("id"), "terminal_task", Brief(), (), refusal=str(error))
     check = Script(("sh", "-ec", script + _STARTS[source]), env=tuple(env.items()), artifacts=(folder or WORKSPACE,))
+    lane = runnable(Stack(tuple(parts)), row.eval_root, name)
+    check, lane = environments.warmed(row, environment, check, lane, name)
     public, fixed = row.files()
     return Task(
         id=row.fields.text("id"),
         family="terminal_task",
         brief=Brief(public, environment, row.limits(checker)),
         steps=(Step(row.instruction("context"), (check,)),),
-        evaluation=runnable(Stack(tuple(parts)), row.eval_root, name),
+        evaluation=lane,
         evaluation_at=EVALUATOR,
         evaluation_copies=tuple(copies),
         policy=Policy(rules=("root", "harness", "hooks"), ignore=tuple(map(globs.escape, fixed))),
