@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bench.agents import AgentSpec, noop, reference
 from bench.audit.findings import VALIDATION, Finding, Status
+from bench.core.errors import listing
 from bench.core.task import SetupCommand, Task
 from bench.core.tree import EMPTY
 from bench.core.verdict import REASONS
@@ -40,18 +41,24 @@ def known_agents(times: int, permissions: Permissions) -> list[AgentSpec]:
 def findings(tasks: Sequence[Task], records: Iterable[Record]) -> Iterator[Finding]:
     """What the trials of `known_agents` show to be wrong. Records of other agents are passed over."""
     reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
+    dropped: dict[str, list[str]] = defaultdict(list)
     for record in records:
         reasons[record.task, record.agent].append(record.reason)
+        dropped[record.task] = dropped[record.task] or record.reference_dropped
     for task in tasks:
-        yield from _of_reference(task, reasons[task.id, "reference"])
+        yield from _of_reference(task, reasons[task.id, "reference"], dropped[task.id])
         yield from _of_noop(task, reasons[task.id, "noop"])
         if not any(REASONS[reason][0] == "passed" for reason in reasons[task.id, "reference"]):
             yield from _of_user_ids(task)
 
 
-def _of_reference(task: Task, reasons: list[str]) -> Iterator[Finding]:
+def _of_reference(task: Task, reasons: list[str], dropped: list[str]) -> Iterator[Finding]:
     def finding(status: Status, kind: str, what: str, fix: str) -> Finding:
-        return Finding(task.id, VALIDATION, "reference", status, kind, what, _tally("reference", reasons), fix)
+        evidence = _tally("reference", reasons)
+        if dropped:
+            evidence += f"; these changes were dropped: {listing(dropped)}"
+            fix = f"if the checks need a dropped change, allow it with --unprotect GLOB; otherwise {fix}"
+        return Finding(task.id, VALIDATION, "reference", status, kind, what, evidence, fix)
 
     outcomes = {REASONS[reason][0] for reason in reasons}
     if task.reference is None and task.family != "behavioural":  # whose suites have no place for one

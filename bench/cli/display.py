@@ -118,6 +118,13 @@ def show_scores(run: Run) -> None:
     if broken := run.summary.get("reference_failed"):
         say(f"  The reference fails here too on {count(len(broken), 'task')}: {_listed(broken)}")
         say("  A failure there says nothing of the agent, so `of sound tasks` leaves them out. See `bench validate`.")
+    dropped = run.summary.get("reference_dropped", {})
+    for task, paths in list(dropped.items())[:10]:
+        say(f"  The reference of {terminal.one_line(task)} failed, and these changes were dropped: {_listed(paths)}")
+    if dropped:
+        say("  If a task asks for such a change, allow it with --unprotect GLOB.")
+    if unprotected := run.summary.get("unprotected"):
+        say(f"  Graded with --unprotect, which lets in changes to: {_listed(unprotected)}")
 
 
 def _listed(names: list[str]) -> str:

@@ -41,7 +41,7 @@ def add_sources(parser: ArgumentParser) -> None:
 
 
 def add_selection(parser: ArgumentParser) -> None:
-    names = "task exclude limit timeout image image_map services clones allow_paths"
+    names = "task exclude limit timeout image image_map services clones allow_paths unprotect"
     add(parser.add_argument_group("tasks"), SourceOptions, names)
 
 
@@ -108,7 +108,7 @@ def run_options(args: Namespace, sources: Iterable[str] | None = None) -> RunOpt
     source = {
         "paths": [os.path.abspath(name) if os.path.exists(name) else name for name in names],
         **{name: given.get(name) for name in ("image", "timeout")},
-        **{name: given.get(name.replace("_", "-"), []) for name in ("map_image", "services", "env")},
+        **{name: given.get(name.replace("_", "-"), []) for name in ("map_image", "services", "env", "unprotect")},
         "clones": str(user_path(given["clones"]).absolute()) if "clones" in given else None,
         "allow_path": [str(user_path(path).absolute()) for path in given.get("allow-path", ())],
         "bundle": bundle and str(bundle),
@@ -118,13 +118,18 @@ def run_options(args: Namespace, sources: Iterable[str] | None = None) -> RunOpt
 
 
 def earlier_tasks(run: Run, names: Iterable[str], args: Namespace) -> list[Task]:
-    """A run's tasks as they are today. `args.sources` says where, if they have moved. Fills in the run's bundle."""
+    """A run's tasks as they are today. `args.sources` says where, if they have moved.
+
+    Fills in the run's bundle, and the paths that it unprotected.
+    """
     source: Mapping[str, Any] = run.manifest.get("source", {})
     moved = getattr(args, "sources", ())
     if not moved and "paths" not in source:
         raise InputError(run.folder, "does not say where its tasks came from; name them: `bench regrade RUN SOURCE`")
     if not bundle_path(args.bundle) and os.path.isfile(source.get("bundle") or ""):
         args.flags["bundle"] = source["bundle"]
+    if unprotected := [*source.get("unprotect", ()), *args.flags.get("unprotect", ())]:
+        args.flags["unprotect"] = list(dict.fromkeys(unprotected))
     stored = {
         name.replace("_", "-"): source.get(name) for name in ("image", "timeout", "clones", "map_image", "services")
     }
@@ -133,7 +138,7 @@ def earlier_tasks(run: Run, names: Iterable[str], args: Namespace) -> list[Task]
     trusted = source if key and key.made(MANIFEST, run.read(MANIFEST)) else {}
     stored["env"] = [*(name for name in trusted.get("env", ()) if name in os.environ), *args.flags.get("env", ())]
     stored["allow-path"] = [*trusted.get("allow_path", ()), *args.flags.get("allow-path", ())]
-    options = SourceOptions.of(stored | {"bundle": args.flags.get("bundle")})
+    options = SourceOptions.of(stored | {name: args.flags.get(name) for name in ("bundle", "unprotect")})
     found = {task.id: task for task in formats.load(moved or source["paths"], options)}
     wanted = dict.fromkeys(names)
     for name in wanted:

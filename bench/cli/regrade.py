@@ -17,7 +17,7 @@ MAX_SHOWN = 50
 def add(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a finished run's folder; it is not changed")
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help="where its tasks are now, if they have moved")
-    flags.add(parser, SourceOptions, "env allow_paths")
+    flags.add(parser, SourceOptions, "env allow_paths unprotect")
     flags.add_judge(parser)
     flags.add_run(parser, "out jobs")
 

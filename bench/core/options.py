@@ -80,6 +80,14 @@ class SourceOptions(Options):
     services: tuple[str, ...] = option("services", str, "GLOB", "keep the agent's servers alive to grade these", ())
     env: Variables = replace(ENV, kind=tuple, parse=read_variable).field()  # the host's, which a task may ask for
     allow_paths: tuple[Path, ...] = option("allow-path", Path, "PATH", "let tasks read this, outside their project", ())
+    unprotect: tuple[str, ...] = option("unprotect", str, "GLOB", "let changes to these paths reach grading", ())
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for pattern in self.unprotect:
+            if not pattern or ".." in pattern.split("/") or pattern.startswith("~"):
+                example = "conftest.py in the workspace, or /root/.bashrc"
+                raise InputError("--unprotect", f"{pattern!r} matches no path; give one such as {example}")
 
     def clone(self, repo: str) -> Path | None:
         """The one in `clones` of OWNER/NAME, of a path or of an address: OWNER__NAME, OWNER/NAME or NAME."""

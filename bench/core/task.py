@@ -176,6 +176,7 @@ class Policy:
     unprotect: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()  # changes dropped without a denial
     on_protected: Literal["drop", "fail"] = "drop"
+    granted: tuple[str, ...] = ()  # the operator's part of `unprotect`, which each record names
 
 
 @dataclass(frozen=True)

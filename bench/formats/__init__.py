@@ -16,12 +16,13 @@ from bench.core.errors import InputError, suggest
 from bench.core.options import SourceOptions as SourceOptions
 from bench.core.options import matches
 from bench.core.places import bundled
-from bench.core.task import Check, Environment, Script, Shared, Task
+from bench.core.task import WORKSPACE, Check, Environment, Policy, Script, Shared, Task
 from bench.core.text import read_text
 from bench.core.tree import Commit, Folder
 from bench.formats import suite
 from bench.formats.left_out import LeftOut, described
 from bench.workspace import commits
+from bench.workspace.nofollow import below
 
 FORMATS = {
     "harbor": "a Harbor task's folder",
@@ -242,4 +243,12 @@ def _overridden(task: Task, options: SourceOptions) -> Task:
         brief=replace(task.brief, environment=moved(task.brief.environment), limits=limits),
         steps=tuple(replace(step, checks=tuple(map(placed, step.checks))) for step in steps),
         services=() if serves else task.services,
+        policy=_unprotected(task, tuple(dict.fromkeys(options.unprotect))),
     )
+
+
+def _unprotected(task: Task, patterns: tuple[str, ...]) -> Policy:
+    """A change in the workspace has a relative path, and the operator may well name it by its whole one."""
+    workdir = task.brief.environment.workdir or WORKSPACE
+    relative = [inner or "." for pattern in patterns if (inner := below(pattern, workdir)) is not None]
+    return replace(task.policy, unprotect=(*task.policy.unprotect, *patterns, *relative), granted=patterns)

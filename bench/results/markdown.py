@@ -37,6 +37,11 @@ def _lines(run: Run) -> Iterator[str]:
         yield f"\nExcluded, and not in the score: {', '.join(map(_code, summary['excluded']))}."
     if broken := summary["reference_failed"]:
         yield f"\nNot among the sound tasks, since the reference fails here too: {', '.join(map(_code, broken))}."
+    for task, paths in summary["reference_dropped"].items():
+        listed = ", ".join(map(_code, paths))
+        yield f"\nThe reference of {_code(task)} failed, and these changes were dropped: {listed}."
+    if summary["unprotected"]:
+        yield f"\nGraded with `--unprotect`, which lets in changes to: {', '.join(map(_code, summary['unprotected']))}."
     if missed := summary["total"] - summary["passed"]:
         yield "\n## Not passed\n"
         records = islice((record for record in run.records() if record.outcome != "passed"), MAX_ROWS)

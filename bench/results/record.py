@@ -57,6 +57,8 @@ class Record:
     known_cost_usd: float = 0  # of the agent's replies that had counts, where others leave `usage` unknown
     calibration: str | None = None  # one of the three above; None where the reference was not needed
     used_try: bool = False  # an error that the agent may have caused, and that counts towards `tries.MAX_TRIES`
+    unprotected: list[str] = field(default_factory=list)  # the operator's patterns, under which it was graded
+    reference_dropped: list[str] = field(default_factory=list)  # of a reference that failed: paths kept from grading
 
     @property
     def key(self) -> Key:
@@ -85,6 +87,7 @@ class Record:
         texts = (record.task, record.agent, record.reason, record.assurance, record.isolation, record.trace)
         numbers = (record.attempt, record.score, record.seconds, record.known_cost_usd)
         lists = (record.changes, record.denials, record.violations, record.checks)
+        names = (record.without, record.unprotected, record.reference_dropped)
         if not (
             all(isinstance(value, str) for value in (*texts, *record.files.values()))
             and all(isinstance(value, int | float) for value in numbers)
@@ -92,7 +95,7 @@ class Record:
             and all(
                 isinstance(value, dict) for value in (record.facts, record.usage, record.judge_usage, record.digests)
             )
-            and isinstance(record.without, list)
+            and all(isinstance(value, list) and all(isinstance(item, str) for item in value) for value in names)
             and record.outcome in get_args(Outcome)
         ):
             raise ValueError("a field has the wrong type")

@@ -59,6 +59,8 @@ class Tally:
     tasks: dict[str, Cluster] = field(default_factory=dict)
     spending: Spending = field(default_factory=Spending)
     reference_failed: set[str] = field(default_factory=set)
+    reference_dropped: dict[str, list[str]] = field(default_factory=dict)
+    unprotected: set[str] = field(default_factory=set)
     score: float = 0
     seconds: float = 0
 
@@ -76,6 +78,9 @@ class Tally:
         self.seconds += record.seconds
         if record.calibration == REFERENCE_FAILED:
             self.reference_failed.add(record.task)
+        if record.reference_dropped:
+            self.reference_dropped[record.task] = record.reference_dropped
+        self.unprotected.update(record.unprotected)
 
     def totals(self) -> dict[str, Any]:
         return {
@@ -124,5 +129,7 @@ def summarise(
         "planned": planned,
         **whole.totals(),
         "reference_failed": sorted(whole.reference_failed),
+        "reference_dropped": dict(sorted(whole.reference_dropped.items())),
+        "unprotected": sorted(whole.unprotected),
         "agents": {agent: tally.statistics(whole.reference_failed) for agent, tally in tallies.items()},
     }

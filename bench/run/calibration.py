@@ -5,7 +5,6 @@ import os
 import site
 import sys
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +21,11 @@ from bench.results.record import NOT_CALIBRATED, REFERENCE_FAILED, REFERENCE_PAS
 from bench.run import digests
 from bench.runtime import Runtime
 from bench.sandbox.toolchains import Toolchains
+from bench.trial import Trial
 from bench.verify.calibration import Calibration
+from bench.workspace import listing, policy
+
+MAX_DROPPED = 50
 
 
 class Calibrator:
@@ -48,23 +51,22 @@ class Calibrator:
         with self._locks.setdefault(task.id, threading.Lock()):
             if known := self._known.get(task.id) or _load(self._path(task)):
                 return self._known.setdefault(task.id, known)
-            verdict, observed = self._run(task, NO_PERMISSIONS)
+            trial, verdict = self._run(task, NO_PERMISSIONS)
             if verdict.outcome == "failed" and (permissions.mounts or permissions.env):  # such as a compiler
-                verdict, observed = self._run(task, Permissions(permissions.mounts, permissions.env))
-            return self.learn(task, verdict, observed)
+                trial, verdict = self._run(task, Permissions(permissions.mounts, permissions.env))
+            return self.learn(trial, verdict)
 
-    def learn(
-        self, task: Task, verdict: Verdict, observed: Sequence[Observation], permissions: Permissions = NO_PERMISSIONS
-    ) -> Calibration:
+    def learn(self, trial: Trial, verdict: Verdict, permissions: Permissions = NO_PERMISSIONS) -> Calibration:
         """From a trial of the task's reference."""
+        task, dropped = trial.task, _dropped(trial, verdict)
         if not self._can_calibrate(task, permissions) or verdict.outcome == "ungraded":
-            return Calibration(NOT_CALIBRATED)
+            return Calibration(NOT_CALIBRATED, dropped=dropped)
         if verdict.outcome == "error" and verdict.reason != "task_error":
             return Calibration(NOT_CALIBRATED, trouble=verdict.detail or verdict.reason)
         passed, path = verdict.outcome == "passed", self._path(task)
-        checks = tuple(observed) if passed else ()
+        checks = tuple(trial.observed) if passed else ()
         status = REFERENCE_PASSED if passed else REFERENCE_FAILED
-        self._known[task.id] = Calibration(status, verdict.started, checks)
+        self._known[task.id] = Calibration(status, verdict.started, checks, dropped=dropped)
         with suppress(OSError):  # the cache only saves time
             if not passed:
                 path.unlink()
@@ -78,17 +80,31 @@ class Calibrator:
         is_offline = not task.brief.hosts or (task.brief.hosts == (ANY_HOST,) and not permissions.egress)
         return self._enabled and task.reference is not None and is_offline and not task.uses_judge
 
-    def _run(self, task: Task, permissions: Permissions) -> tuple[Verdict, Sequence[Observation]]:
+    def _run(self, task: Task, permissions: Permissions) -> tuple[Trial, Verdict]:
         """A short --timeout is meant for the agents."""
         limits = replace(task.brief.limits, agent_seconds=max(task.brief.limits.agent_seconds, Limits().agent_seconds))
         task = replace(task, brief=replace(task.brief, limits=limits))
         trial = self._runtime.start(task, permissions, is_reference=True)
-        return trial.complete(reference().act), trial.observed
+        return trial, trial.complete(reference().act)
 
     def _path(self, task: Task) -> Path:
         inputs = digests.of_inputs(task, self._runtime)
         name = files.sha256(files.encode([inputs["task"], inputs["image"], self._machine, self._blind]))
         return places.home() / "calibration" / f"{name}.json"
+
+
+def _dropped(trial: Trial, verdict: Verdict) -> tuple[str, ...]:
+    """What a failed reference lost on its way: first what was denied, then what goes without a denial."""
+    if verdict.outcome != "failed" or not trial.steps:
+        return ()
+    paths = dict.fromkeys(denial.target for denial in verdict.denials if denial.control == "policy")
+    changes = policy.notable(trial.steps[-1].changes)
+    kept = set(policy.screen(trial.task.policy, changes, trial.task)[0])
+    rest = listing.arrange([change for change in changes if change not in kept])
+    folders = tuple(path for path in paths if path.endswith("/"))
+    silent = [*(change.path for change in rest.own), *(folder.name for folder in rest.folders)]
+    paths |= dict.fromkeys(path for path in silent if not path.startswith(folders))
+    return tuple(paths)[:MAX_DROPPED]
 
 
 def _stored(seen: Observation) -> list[object]:

@@ -63,7 +63,7 @@ class Recorder:
             return self.run(earlier.key, task, None, earlier)
         self.journal.adopt(parent, at_hand.values())
         kept = replace(earlier, candidate=at_hand.get("candidate"), detail=at_hand.get("detail"), regradable=False)
-        kept = replace(kept, judge_usage={}, calibration=None)
+        kept = replace(kept, judge_usage={}, calibration=None, reference_dropped=[])
         if earlier.outcome == "error":
             return kept
         return replace(kept, outcome="ungraded", reason="not_regradable", score=0, checks=[], facts={}, judge=None)
@@ -106,7 +106,9 @@ class Recorder:
         verdict = blamed(verdict, calibration) if calibration else verdict
         done = Try(key, task, files, progress, trial.candidate, verdict, seconds, trial.graded, violations)
         record = make_record(done, self.journal.run, self.runtime)
-        record = replace(record, calibration=calibration.status if calibration else None)
+        if calibration:
+            dropped = self.runtime.secrets.hide(list(calibration.dropped))
+            record = replace(record, calibration=calibration.status, reference_dropped=dropped)
         return continuing(record, earlier, private) if earlier else record
 
     def _note(self, key: Key, name: str, value: dict[str, Any]) -> None:
@@ -131,7 +133,7 @@ class Recorder:
         """A failure needs the control. A run that has the reference among its agents is its own control."""
         references = self._references if agent else []  # a stored reference may be out of date
         if agent and agent.label in references:
-            return self.calibrator.learn(trial.task, verdict, trial.observed, agent.permissions)
+            return self.calibrator.learn(trial, verdict, agent.permissions)
         if verdict.outcome != "failed" or (references and verdict.started):
             return None
         return self.calibrator.of(trial.task, agent.permissions if agent else NO_PERMISSIONS)

@@ -85,6 +85,7 @@ def make_record(done: Try, run: Run, runtime: Runtime) -> Record:
         used_try=_used_try(done, regradable),
         judge=judge,
         without=sorted(runtime.host.without),
+        unprotected=list(task.policy.granted),
         digests={
             "task": inputs["task"],
             "image": inputs["image"],

@@ -28,6 +28,7 @@ class Calibration:
     started: bool = True  # whether the reference's checks ran at all
     checks: tuple[Observation, ...] = ()  # one for each of the task's, if the reference passed
     trouble: str = ""  # why the reference got no verdict, where another try may give one
+    dropped: tuple[str, ...] = ()  # the paths of a failed reference's changes that did not reach grading
 
 
 @dataclass(frozen=True)

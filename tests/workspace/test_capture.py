@@ -8,7 +8,7 @@ from bench.core.candidate import Change
 from bench.core.errors import Fault
 from bench.core.task import Brief, Environment, Limits
 from bench.core.tree import Inline
-from bench.workspace import capture
+from bench.workspace import capture, policy
 from bench.workspace.changes import since
 from tests.support import SandboxCase, needs_overlay
 
@@ -19,12 +19,12 @@ LISTING = "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; find . -type f -e
 class FullCopy(SandboxCase):
     brief = Brief(FILES, Environment(copy="full"), Limits(disk_mb=16))
 
-    def work(self, script, brief=None):
+    def work(self, script, brief=None, exact=False):
         with self.workspaces.open(brief or self.brief) as workspace:
             result = workspace.sandbox.run(["sh", "-ec", script])
             self.assertEqual(result.returncode, 0, result.stderr)
             workspace.sandbox.stop()
-            return workspace.capture(self.blobs)
+            return workspace.capture(self.blobs, exact)
 
     def kinds(self, script):
         return {change.path: change.kind for change in self.work(script)}
@@ -63,6 +63,39 @@ class FullCopy(SandboxCase):
 
     def test_a_fifo_is_never_opened_and_counts_as_absent(self):
         self.assertEqual(self.kinds("mkfifo f; rm a.txt; mkfifo a.txt"), {"a.txt": "delete"})
+
+    def test_an_exact_capture_keeps_times_and_fifos(self):
+        changes = self.work("mkfifo -m 620 p; mkdir d; echo >d/f; touch -d @1000.5 a.txt d/f d pkg", exact=True)
+        self.assertEqual(self.after(changes, "stat -c %.1Y a.txt d/f d pkg"), b"1000.5\n" * 4)
+        self.assertEqual(self.after(changes, "stat -c %A p"), b"prw--w----\n")
+        self.assertEqual([change.path for change in policy.notable(changes)], ["d/f", "p"])
+
+    def test_nothing_is_dated_after_the_lane_that_is_written_next(self):
+        changes = self.work("touch -d '+2 years' a; touch -d '+1 year' b", exact=True)
+        self.assertEqual(self.after(changes, "touch lane; ls -t lane a b"), b"lane\na\nb\n")
+
+    def test_work_stays_newer_than_pristine_files_that_were_made_again_since(self):
+        changes = self.work("cp -p a.txt copy; touch -d @5 old; touch -d '-1 second' z; touch b", exact=True)
+        day = 86400 * 10**9
+        changes = [replace(change, mtime=change.mtime - day, epoch=change.epoch - day) for change in changes]
+        self.assertEqual(self.after(changes, "ls -t a.txt b copy old z").split(), b"b z a.txt copy old".split())
+
+    def test_a_source_that_keeps_its_time_loses_the_bytecode_of_its_old_content(self):
+        with self.workspaces.open(self.brief) as workspace:
+            workspace.write_tree(Inline.of({"__pycache__/m.cpython-311.pyc": "", "__pycache__/other.pyc": ""}))
+            workspace.apply(self.work("touch -r a.txt m.py", exact=True), self.blobs)
+            self.assertEqual(workspace.sandbox.run(["ls", "__pycache__"]).stdout, b"other.pyc\n")
+
+    def test_hard_links_come_through_even_if_their_first_name_is_dropped(self):
+        changes = self.work("ln pkg/b.txt b; echo >n1; ln n1 n2; ln n1 n3; echo >other")
+        self.assertEqual([change.path for change in changes], ["b", "n1", "n2", "n3", "other"])
+        script = "[ b -ef pkg/b.txt ] && stat -c %h n2 other"
+        self.assertEqual(self.after(changes, script), b"3\n1\n")
+        self.assertEqual(self.after([change for change in changes if change.path != "n1"], script), b"2\n1\n")
+
+    def test_a_hard_link_neither_changes_nor_shows_a_file_whose_change_was_dropped(self):
+        changes = [change for change in self.work("ln a.txt b; echo two >b") if change.path == "b"]
+        self.assertEqual(self.after(changes, "cat a.txt b"), b"one\ntwo\n")
 
     def test_locked_files_and_folders_come_through_still_locked(self):
         changes = self.work("mkdir d; echo secret >d/f; chmod 000 d/f d pkg .")

@@ -58,6 +58,8 @@ function showHeader() {
     ["error", summary.total < summary.planned && `Unfinished: ${number(summary.total)} of ${count(summary.planned, "trial")} have a record.`],
     ["error", summary.errors && `${count(summary.errors, "trial")} ended in an error, which counts as not passed.`],
     ["error", summary.reference_failed?.length && `The reference fails here too on ${count(summary.reference_failed.length, "task")}, so a failure there says nothing of the agent: ${summary.reference_failed.join(", ")}`],
+    ...Object.entries(summary.reference_dropped ?? {}).map(([task, paths]) => ["error", `The reference of ${task} failed, and these changes were dropped: ${paths.join(", ")}`]),
+    ["error", summary.unprotected?.length && `Graded with --unprotect, which lets in changes to: ${summary.unprotected.join(", ")}`],
     ["", summary.retried && `Retried: ${number(summary.retried)}. Only a trial's last try is in the score, and every try is in the cost.`],
     ["error", run.isolation === "process" && "Process isolation is no security boundary: an agent could have read the hidden tests."],
     ["", run.labels.join() === "reference" && "The reference applies each task's own solution. This tests the tasks and the harness, not a model."],
