@@ -28,6 +28,10 @@ class StrayLinksTest(SandboxCase):
         self.assertNotIn("leak:", verdict.detail)
         self.assertEqual(sorted(denial.target for denial in verdict.denials), sorted(dropped))
 
+    def test_a_hard_link_does_not_show_what_the_check_copies_from_its_lane(self):
+        task = self.task(Script(("sh", "-c", "cat want > copy; ! grep -q 42 out")), evaluation_copies=("copy",))
+        self.assert_dropped(task, "echo > copy; ln copy out", [])
+
     def test_no_spelling_leads_to_a_lane_over_the_workspace(self):
         links = {
             "direct": "want",

@@ -57,6 +57,7 @@ class ToolsTest(TempCase):
             /usr/local/lib/python3.13/os/__init__.py /usr/local/lib/python313.zip /usr/local/pyvenv.cfg
             {SITE}/ctrf/main/__init__.py {SITE}/anyio/plugin.py {SITE}/msvcrt.py
             /root/.local/lib/python3.13/site-packages/ctrf.py /root/.local/lib/python3.13/site-packages/a.pth
+            {SITE}/a.start
             /app/pytest.py /app/pluggy.py {SITE}/apport_python_hook.py {SITE}/second/__init__.py {SITE}/third.py
             /app/argparse/__init__.py /app/conftest.py /conftest.py /pytest.ini /tests/conftest.py
             /root/.curlrc /root/.bashrc /etc/apt/apt.conf.d/hook /etc/uv/uv.toml /etc/hosts

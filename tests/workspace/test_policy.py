@@ -21,6 +21,9 @@ class DefaultRulesTest(unittest.TestCase):
     def assert_denied(self, paths):
         self.assertEqual(screen(*paths.split()), ([], paths.split()))
 
+    def test_touching_a_protected_path_is_dropped_without_a_denial(self):
+        self.assertEqual(screen(Change("conftest.py", "time"), Change("a.py", "time")), (["a.py"], []))
+
     def test_tests_are_protected_in_every_language(self):
         self.assert_denied("""
             tests/a.py pkg/test/data.txt Tests/A.py test_a.py pkg/a_test.py app/tests.py src/__tests__/a.js spec/a.js
