@@ -113,7 +113,8 @@ def _on_clone(clone: Path, base: str, tests: Tests) -> tuple[Brief, dict[str, st
     # Nothing was installed from this checkout, and the tests must not import some other copy of the project.
     env = (("PYTHONPATH", scripts.IMPORT_PATH),) if tests.dialect in logs.DIALECTS else ()
     environment = Environment(workdir=scripts.TESTBED, env=env, fixed_paths=True)
-    return Brief(Commit(clone, base), environment, LIMITS, git=True), tests.lane | {"eval.sh": scripts.outside_its_image(tests.lane["eval.sh"])}
+    lane = tests.lane | {"eval.sh": scripts.outside_its_image(tests.lane["eval.sh"])}
+    return Brief(Commit(clone, base), environment, LIMITS, git=True), lane
 
 
 def _names(row: Fields, key: str) -> tuple[str, ...]:
