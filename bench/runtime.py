@@ -36,6 +36,7 @@ from bench.workspace.factory import WorkspaceFactory
 if TYPE_CHECKING:
     from bench.images.roots import Roots
 
+READING_CLONE = "Reading the clone"
 WARM_SANDBOXES = 4  # a trial has up to three kinds of sandbox
 
 
@@ -177,7 +178,7 @@ def check_tasks(tasks: Sequence[Task], options: RunOptions) -> None:
     clones = {tree.repo: task for task in tasks for tree in task.trees() if isinstance(tree, Commit)}
     for repo, task in clones.items():
         for folder in task.reached.intersection(commits.locate(repo)[1:]):
-            options.notice(f"Reading the clone {folder.parent if folder.name == '.git' else folder}, for {task.id}")
+            options.notice(f"{READING_CLONE} {folder.parent if folder.name == '.git' else folder}, for {task.id}")
 
 
 def blocked(tasks: Sequence[Task], options: RunOptions) -> list[Path]:

@@ -1,13 +1,19 @@
-"""Make a task: a small example to edit, or one from a bug fix in your own repository."""
+"""Make a task: a small example to edit, or tasks from the bug fixes in your own repository."""
 
+import re
 import shlex
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from bench.cli import flags, terminal, validate
+from bench.cli import flags, mining, terminal, validate
 from bench.core.errors import InputError
+from bench.core.options import ImageOptions, ModelOptions
 from bench.core.task import HOST, Shared
-from bench.tools.mine import task_from_files, task_from_fix
+from bench.tools.drafting import Drafter
+from bench.tools.mine import Miner, repository, task_from_files, task_from_fix
 from bench.verify.parsers import GENERAL
+
+_MODEL = "model base_url key_env api header retries"
 
 EXAMPLE = {
     "task.toml": """\
@@ -51,13 +57,19 @@ END
 
 
 def add(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="the folder to make; its name is the task's id")
-    group = parser.add_argument_group("a task from a bug fix")
+    parser.add_argument("name", metavar="NAME", help="the folder to make; for one task, its name is the task's id")
+    group = parser.add_argument_group("tasks from bug fixes")
     group.add_argument("--repo", metavar="PATH", help="your git repository (default: the one that you are in)")
-    group.add_argument("--fix", metavar="COMMIT", help="a commit that fixes a bug and tests the fix")
+    group.add_argument("--fix", metavar="COMMIT", help="a commit that fixes a bug and tests the fix, or a range A..B")
+    group.add_argument("--limit", metavar="N", type=flags.positive, help="stop when a range has given this many tasks")
     group.add_argument("--test-command", metavar="CMD", help="runs the tests (default: guessed from the commit's)")
     group.add_argument("--parser", choices=GENERAL, help="how to read their results (default: guessed from CMD)")
-    group.add_argument("--image", metavar="NAME", default=HOST, help="a stored image that has the dependencies")
+    group = parser.add_argument_group("their dependencies")
+    group.add_argument("--setup", metavar="CMD", action="append", help="installs them (default: from the lock file)")
+    group.add_argument("--env", metavar="NAME=VALUE", action="append", help="for set-up and the task, in task.toml")
+    group.add_argument("--image", metavar="NAME", default=HOST, help="a stored image to build on")
+    flags.add(group, ImageOptions, "hosts private_hosts ca_file")
+    flags.add(parser.add_argument_group("a model, to draft instructions"), ModelOptions, _MODEL)
     flags.add_run(parser)
 
 
@@ -66,19 +78,41 @@ def main(args: Namespace) -> int:
         raise InputError("NAME", "is empty; give a name for the task's folder")
     folder = flags.user_path(args.name)
     if args.fix is None:
-        if args.repo or args.test_command or args.parser or args.image != HOST:
-            raise InputError("--fix", "is missing; name the commit to make a task of")
-        task_from_files(folder, EXAMPLE)
-        operand = shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder))
-        terminal.say(f"Made {folder}: " + ", ".join(EXAMPLE))
-        terminal.say(f"Edit it, then check it with: python -m bench validate {operand}")
-        return 0
-    options = flags.run_options(args, [str(folder.absolute())])
-    how = {"test_command": args.test_command, "parser": args.parser, "image": args.image, "options": options}
-    task = task_from_fix(folder, args.fix, args.repo or ".", **how)
+        return _example(folder, args)
+    options, setup, env = flags.run_options(args, [str(folder.absolute())]), args.setup or [], _variables(args)
+    model = ModelOptions.of(args.flags) if args.model else None
+    if ".." in args.fix:
+        if options.out:
+            raise InputError("--out", "does not go with a range, whose validations are not kept")
+        drafter = Drafter(model, options.images.ca_file) if model else None
+        how = args.test_command, args.parser, args.image, tuple(setup), tuple(env.items()), drafter
+        return mining.mine(Miner(repository(args.repo or "."), options, *how), folder, args.fix, args.limit)
+    if args.limit:
+        raise InputError("--limit", "goes only with a range; give --fix A..B")
+    given = {"test_command": args.test_command, "parser": args.parser, "image": args.image, "options": options}
+    task = task_from_fix(folder, args.fix, args.repo or ".", **given, setup=setup, env=env, model=model)
     (check,) = task.checks
     assert isinstance(check, Shared)
     must_pass = terminal.count(len(check.must_pass), "test")
     terminal.say(f"Made {folder}: {must_pass} must pass, and {len(check.must_not_break)} must not break.")
-    terminal.say(f"{folder / 'instruction.md'} is the commit's message. Rewrite it to tell the bug, and not the fix.")
-    return validate.check([task], options, args)
+    terminal.say(f"{folder / 'instruction.md'} {mining.DRAFTED if model else mining.MESSAGE}")
+    # The hosts and the variables were for set-up. A reference gets neither, as no agent will.
+    return validate.check([task], options, Namespace(flags={}))
+
+
+def _example(folder: Path, args: Namespace) -> int:
+    if args.flags.keys() & {"repo", "limit", "test-command", "parser", "setup", "env", "image", "model"}:
+        raise InputError("--fix", "is missing; name the commit to make a task of")
+    task_from_files(folder, EXAMPLE)
+    operand = shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder))
+    terminal.say(f"Made {folder}: " + ", ".join(EXAMPLE))
+    terminal.say(f"Edit it, then check it with: python -m bench validate {operand}")
+    return 0
+
+
+def _variables(args: Namespace) -> dict[str, str]:
+    """A name alone would take its value from this machine, and put what may be a secret in task.toml."""
+    for text in args.env or ():
+        if not re.match(r"[A-Za-z_]\w*=", text, re.ASCII):
+            raise InputError(f"--env {text}", "is written into the task; give it as NAME=VALUE")
+    return dict(text.split("=", 1) for text in args.env or ())

@@ -64,7 +64,8 @@ def load(path: Path, options: SourceOptions) -> list[Task]:
     verify = config.table("verify")
     check = _check(verify, folder / "hidden")
     hidden = runnable(hidden, folder / "hidden", "solve.sh", *([check.checker] if isinstance(check, Split) else []))
-    environment, limits = _environment(config.table("environment"), public), _limits(config.table("limits"))
+    environment = _environment(config.table("environment"), public, folder)
+    limits = _limits(config.table("limits"))
     task = Task(
         id=Path(os.path.abspath(path)).name,
         family=family,
@@ -103,11 +104,12 @@ def _commit(source: Fields, folder: Path, options: SourceOptions) -> Commit:
     raise source.error("repo", f"{name} is not a folder here; give a local clone's path, or --clones with its parent")
 
 
-def _environment(table: Fields, public: Tree) -> Environment:
-    table.only("image", "workdir", "copy", "user", "env", "setup")
+def _environment(table: Fields, public: Tree, folder: Path) -> Environment:
+    table.only("image", "workdir", "copy", "user", "env", "setup", "setup_from")
     workdir = table.workdir()
     setup = (table.text("setup"),) if isinstance(table.data.get("setup"), str) else table.texts("setup")
-    files = (Copy(public, "."),) if setup and public != EMPTY else ()
+    given = _setup_files(table, folder) if "setup_from" in table else public
+    files = (Copy(given, "."),) if setup and given != EMPTY else ()
     return Environment(
         image=table.text("image", "") or HOST,
         workdir=workdir,
@@ -117,6 +119,18 @@ def _environment(table: Fields, public: Tree) -> Environment:
         setup=(*files, *(SetupCommand(("sh", "-ec", command), cwd=".") for command in setup)),
         fixed_paths=workdir not in (None, WORKSPACE),
     )
+
+
+def _setup_files(table: Fields, folder: Path) -> Tree:
+    """What set-up gets in place of the workspace. It stays in the agent's sandbox, so it cannot be a private lane."""
+    if table.data["setup_from"] is False:
+        return EMPTY
+    name = table.text("setup_from")
+    path = boundary.admit(folder / name)
+    private = [(folder / lane).resolve() for lane in ("evaluation", "hidden")]
+    if not path.is_dir() or any(path.is_relative_to(lane) or lane.is_relative_to(path) for lane in private):
+        raise table.error("setup_from", f"{name!r} must be a folder apart from evaluation/ and hidden/, or false")
+    return Folder(path)
 
 
 def _limits(table: Fields) -> Limits:

@@ -6,7 +6,7 @@ from typing import get_args
 
 from bench import run
 from bench.agents import noop, reference
-from bench.audit import inspection, validation
+from bench.audit import inspection, instructions, validation
 from bench.audit.findings import Finding
 from bench.core.blind import BlindKey, Coverage
 from bench.core.judge import Judge
@@ -37,23 +37,25 @@ def validate(
     judge: Judge | None = None,
     on_record: Callable[[Record], None] | None = None,
     on_start: Callable[[Run, int], None] | None = None,
+    advise: bool = True,
 ) -> Validation:
-    """`options.repeat` is how often each reference must pass."""
+    """`options.repeat` is how often each reference must pass. Unless `advise`, there are no hints and no coverage."""
     agents = validation.known_agents(options.repeat, permissions)
     done = run.execute(tasks, agents, replace(options, repeat=1), judge, on_record, on_start)
     found, hints = list(validation.findings(tasks, done.records())), {}
+    found += [finding for task in tasks for finding in instructions.findings(task)]
     same = replace(options, isolation=done.manifest["isolation"], out=done.folder, notice=say_nothing)
     with Runtime.open(tasks, same) as runtime:
         for _, _, seen in inspection.inspect(tasks, runtime, jobs(tasks, options)):
             found += [replace(each, status="broken") if each.status == "violation" else each for each in seen]
         unsound = {finding.task for finding in found if finding.status != "warning"}
         valid = [task for task in tasks if task.id not in unsound]
-        for task, advice in filter(None, (as_split(task) for task in valid if task.reference)):
+        for task, advice in filter(None, (as_split(task) for task in valid if task.reference and advise)):
             if inspection.passes(task, reference(), runtime) and not inspection.passes(task, noop(), runtime):
                 hints[task.id] = advice
         calibrator = Calibrator(runtime, not options.no_calibration)
         shared = [task for task in valid if any(isinstance(check, Shared) for check in task.checks)]
-        coverage = {task.id: _best_key(calibrator.of(task, permissions)) for task in shared}
+        coverage = {task.id: _best_key(calibrator.of(task, permissions)) for task in shared if advise}
     return Validation(done, found, [task.id for task in valid], hints, coverage)
 
 

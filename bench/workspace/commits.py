@@ -32,6 +32,13 @@ class Row(NamedTuple):
     size: int
 
 
+class Logged(NamedTuple):
+    commit: str
+    parents: int
+    subject: str
+    paths: list[str]  # that it changes; none for a merge
+
+
 def resolve(commit: Commit, kind: str = "commit") -> str:
     """The full id of the commit, or of its "tree"."""
     return _git(commit, "rev-parse", "--verify", "--end-of-options", f"{commit.commit}^{{{kind}}}").decode().strip()
@@ -59,6 +66,24 @@ def objects(commit: Commit, oids: Iterable[str]) -> dict[str, tuple[str, bytes]]
         at = start + int(size[0]) + 1
         found[oid] = (kind, output[start : at - 1])
     return found
+
+
+def log(repo: Path, start: str, end: str) -> list[Logged]:
+    """The commits that lead to `end` and not to `start`, the newest first. Both are full ids."""
+    how = ("-z", "--topo-order", "--no-renames", "--raw", "--format=%H %P%n%s")
+    words = iter(_git(Commit(repo, end), "log", *how, end, f"^{start}", "--").split(b"\0")[:-1])
+    found: list[Logged] = []
+    for word in words:
+        if word.lstrip(b"\n").startswith(b":"):  # a file's modes and ids, and then its path
+            found[-1].paths.append(os.fsdecode(next(words)))
+        else:
+            ids, _, subject = word.decode(errors="replace").partition("\n")
+            found.append(Logged(ids.split()[0], len(ids.split()) - 1, subject, []))
+    return found
+
+
+def is_shallow(repo: Path) -> bool:
+    return any((folder / "shallow").exists() for folder in locate(repo.absolute()))
 
 
 def locate(repo: Path) -> list[Path]:

@@ -14,6 +14,7 @@ from bench.workspace.trees import Entry
 
 INIT = "__init__.py"
 SOURCES = (".py", ".js", ".cjs", ".mjs", ".ts", ".go", ".rs", ".rb", ".pm", ".php", ".lua", ".java", ".c", ".h", ".sh")
+DOCUMENTATION = re.compile(r"(?i)\.(md|rst|txt|adoc)$|^docs?/|(^|/)(authors|changes|changelog|history|news|readme)$")
 
 # What a workspace holds besides its own product. The checks may need an installed copy of these.
 _ASIDE = re.compile(

@@ -32,7 +32,10 @@ class Root:
         volumes: Sequence[Volume] = (),
     ) -> Plan:
         """A sandbox on this root. `top` is a layer over all the others: over an image's "/", or else the workdir."""
-        env = tuple(dict(self.env + env).items())
+        variables, own_path = dict(self.env + env), dict(self.env).get("PYTHONPATH")
+        if self.installed and own_path and variables["PYTHONPATH"] != own_path:
+            variables["PYTHONPATH"] += f":{own_path}"  # or a task's own would hide what its set-up installed
+        env = tuple(variables.items())
         if self.layers:
             return Plan((*top, *self.layers), tuple(volumes), tuple(mounts), self.user, env, workdir, limits)
         own = [Volume(workdir, (*top, *self._installed_at(workdir)))]
