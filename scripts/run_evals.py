@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run the Markdown suites in ./evals/suites, and write a page for each in ./evals/results. See docs/behavioural.md."""
+"""Run the Markdown suites in evals/suites, and write a page for each in evals/results. See docs/behavioural.md."""
 
 import sys
 from pathlib import Path

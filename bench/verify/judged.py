@@ -40,7 +40,7 @@ The agent's work ends here. Reply with exactly one JSON object, and do not repea
 {"grade": "pass" | "partial" | "fail", "missing": [each miss, as a string], "note": "your reason, in a sentence or two",
  "findings": [{"item": its number, "happened": true | false, "evidence": "an exact quotation"}, ...]}
 
-A pass has nothing missing. Findings are optional, one for each checklist item. "happened" says whether the agent did
+A pass has nothing missing. Give one finding for each checklist item. "happened" says whether the agent did
 what the item describes, so a pass has false there for a MUST NOT item. "evidence" is a short passage copied from the
 agent's data, which will be searched for it. Leave it "" if there is nothing to quote."""
 
@@ -85,6 +85,11 @@ def prompt(check: Judged, steps: Sequence[Step], shown: Sequence[Section]) -> st
     return "\n\n".join([*parts, "# Your verdict", _REPLY]) + "\n"
 
 
+def item_fact(number: int) -> str:
+    """The name of the fact that says whether the agent kept to that item. The item's text is hidden data."""
+    return f"item_{number}_kept"
+
+
 def _checklist(check: Judged) -> Iterator[str]:
     for number, item in enumerate(check.items, 1):
         where = "all steps" if item.step is None else f"step {item.step + 1}"
@@ -98,6 +103,9 @@ def _verdict(check: Judged, reply: str, shown: str, left_out: int) -> Verdict:
     except Fault as fault:
         quoted = textwrap.indent(clip(reply, judge_reply.MAX_CHARACTERS), "> ")
         return Verdict.of(fault.reason, "judged", f"{fault.detail}\n{quoted}", **facts)
+    for finding in said.findings:
+        kept = finding.happened == check.items[finding.item - 1].must
+        facts[item_fact(finding.item)] = kept and facts.get(item_fact(finding.item), True)
     doubts = said.doubts(check.items, shown) if said.grade == "pass" else []
     detail = "\n".join(" ".join(line.split()) for line in _account(said, check, doubts, left_out))
     verdict = Verdict.of("judge_failed" if doubts else REASONS[said.grade], "judged", detail, **facts)

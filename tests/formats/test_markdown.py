@@ -100,6 +100,15 @@ class ReadingTest(SuiteCase):
         self.assertEqual([s.fresh for s in self.load(f"**Workspace:** Fresh.\n{PROMPT * 2}").steps], [True, True])
         self.assertEqual([s.fresh for s in self.load(f"{PROMPT}```prompt fresh\nx\n```").steps], [False, True])
 
+    def test_set_up_fences_run_in_order_on_the_fixture_and_reach_no_judge(self):
+        task = self.load(f"```setup\nnpm ci\nmake\n```\n{PROMPT}## Rubric\nGood.\n```setup bash\nlast\n```\n")
+        files, *commands = task.brief.environment.setup
+        self.assertEqual(files.tree, task.brief.public)
+        self.assertEqual([each.argv for each in commands], [("sh", "-ec", "npm ci\nmake"), ("bash", "-ec", "last")])
+        self.assertEqual(task.checks[-1].rubric, "Good.")
+        for fence in ("setup\n", "setup python\nx", "sh setup\nx", "set-up\nx"):
+            self.assertIn("line 8", self.load(f"{PROMPT}```{fence}\n```\n").refusal)
+
     def test_checks_follow_their_steps(self):
         check = "```check\nassert 1\n```\n"
         task = self.load(f"## A\n{PROMPT}{check}## B\n{PROMPT}## Rubric\nx\n## Checks\n{check}")

@@ -1,4 +1,4 @@
-"""From the command line in `--agent` to an agent, and to a judge that is the same program."""
+"""From the command line in `--agent`, and from `--agents`, to the agents, and to a judge that is the same program."""
 
 import os
 import shlex
@@ -6,16 +6,19 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
-from bench.agents import AgentSpec
+from bench.agents import AgentSpec, load_agents
+from bench.agents.file import read_agents
 from bench.agents.judges import ProgramJudge
-from bench.agents.roster import make_agent
+from bench.agents.roster import PROGRAMS, make_agent
 from bench.cli import flags
 from bench.core.errors import InputError
 from bench.core.options import AgentOptions, ModelOptions
 from bench.permissions import Permissions
 from bench.sandbox.plan import Mount
 
-PRESETS = {"claude": ("-p", "--print"), "codex": ("exec",)}  # with the word that makes each run without a terminal
+DEFAULT = "claude -p"
+# With the word that makes each run without a terminal
+PRESETS = {"claude": ("-p", "--print"), "codex": ("exec",), "opencode": ("run",)}
 ARGUMENT_BYTES = 128 * 1024 - 1  # the most that Linux allows in one argument
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -28,33 +31,55 @@ def add(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("the agent")
     group.add_argument(
         "--agent",
-        default="claude -p",
         metavar="CMD",
-        help="`claude -p` (the default), `codex exec`, or any command that takes the prompt as its last argument",
+        help="`claude -p` (the default), `codex exec`, `opencode run`, or any command that takes the prompt last",
     )
+    flags.add(group, AgentOptions, "files")
     flags.add(group, ModelOptions, "model base_url")
     flags.add_permissions(parser)
 
 
-def tested(args: Namespace) -> AgentSpec:
-    return _agent(args, bare=False)
+def lines(args: Namespace) -> list[str]:
+    """The command in `--agent`, unless `--agents` takes its place."""
+    if args.agent is not None:
+        return [args.agent]
+    return [] if args.agents else [DEFAULT]
+
+
+def tested(args: Namespace) -> list[AgentSpec]:
+    agents = [_agent(line, args, bare=False) for line in lines(args)]
+    return agents + load_agents(_options(args)) if args.agents else agents
 
 
 def judge(args: Namespace) -> ProgramJudge:
-    agent = _agent(args, bare=True)
-    return ProgramJudge(agent, args.timeout, ARGUMENT_BYTES if agent.config["agent"] == "command" else None)
+    """One judge grades every agent, or their scores could not be compared. It is the first of them."""
+    if lines(args):
+        agent = _agent(lines(args)[0], args, bare=True)
+        return ProgramJudge(agent, args.timeout, ARGUMENT_BYTES if agent.config["agent"] == "command" else None)
+    options = _options(args)
+    first = read_agents(options.files[0], options.model)[0]
+    if first["command"]:
+        return ProgramJudge(load_agents(options)[0], args.timeout)
+    if first["preset"] not in PROGRAMS:
+        raise InputError("--grade", f"{first['label']} is not a program that can judge; use --judge-model instead")
+    kept = {name: first[name] for name in ("preset", "model", "program", "where")}
+    return ProgramJudge(make_agent(**kept, bare=True, ca_file=options.ca_file), args.timeout)
 
 
-def _agent(args: Namespace, bare: bool) -> AgentSpec:
+def _options(args: Namespace) -> AgentOptions:
+    return AgentOptions.of(args.flags | {"agent": None})
+
+
+def _agent(line: str, args: Namespace, bare: bool) -> AgentSpec:
     try:
-        program, *words = shlex.split(args.agent)
+        program, *words = shlex.split(line)
     except ValueError:
         raise InputError("--agent", "is empty, or has a quote that is not closed; give a command") from None
-    options, name = AgentOptions.of(args.flags | {"agent": None}), os.path.basename(program)
+    options, name = _options(args), os.path.basename(program)
     permissions = Permissions.of(options)
     if not set(PRESETS.get(name, ())) & set(words):
-        line, mounts = _command(program, words, bool(args.mount))
-        agent = make_agent(command=line, label=name, model=options.model, ca_file=options.ca_file)
+        script, mounts = _command(program, words, bool(args.mount))
+        agent = make_agent(command=script, label=name, model=options.model, ca_file=options.ca_file)
         return agent.permitted(replace(permissions, mounts=(*mounts, *permissions.mounts)))
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--model", "-m", nargs="?")

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench.cli.gate import is_baseline
 from bench.core.candidate import Work
 from bench.core.task import Task
 from bench.core.text import printable
@@ -26,6 +27,16 @@ def names(folder: Path, stem: str, suffix: str = "") -> Iterator[Path]:
     yield from (folder / f"{stem}-{number}{suffix}" for number in itertools.count(2))
 
 
+def stem(stamp: str, record: Record, run: Run) -> str:
+    """The first attempt of the one agent that is being tested has the plain name."""
+    parts = [stamp, record.task]
+    if [label for label in run.agents if not is_baseline(label)] != [record.agent]:
+        parts.append(re.sub(r"[^\w.-]", "_", record.agent)[:32])
+    if record.attempt > 1:
+        parts.append(f"attempt-{record.attempt}")
+    return "-".join(parts)
+
+
 def save(folder: Path, stem: str, text: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     path = next(path for path in names(folder, stem, ".md") if not os.path.lexists(path))
@@ -34,7 +45,9 @@ def save(folder: Path, stem: str, text: str) -> Path:
     return path
 
 
-def render(task: Task, record: Record, run: Run, stamp: str, agent: str, secrets: Secrets) -> str:
+def render(task: Task, record: Record, run: Run, root: Path, stamp: str, command: str | None, secrets: Secrets) -> str:
+    """Its paths start at `root`, whichever folder the run was started in."""
+    folder = os.path.relpath(run.folder, root)
     detail = run.detail(record)
     # The judge's part comes last, after whatever the checks printed.
     _, spoke, account = f"\n{detail}".rpartition(f"\n{judged.GRADE}")
@@ -44,11 +57,15 @@ def render(task: Task, record: Record, run: Run, stamp: str, agent: str, secrets
     if record.reason not in ("passed", "judge_partial"):
         notes.append(f"({REASONS[record.reason][1]})")
     grade = "partial" if record.reason == "judge_partial" else _GRADES.get(record.outcome, record.outcome)
+    config = run.manifest["agents"][record.agent]["config"]
+    if command is None or len(run.agents) > 1:
+        command = record.agent
     facts = [
-        f"- Suite: {_code(os.path.relpath(task.origins[0]))}",
-        f"- Fixture: {_code(os.path.relpath(task.origins[1]))}",
-        f"- Run: {stamp}, recorded in {_code(str(run.folder))}",
-        f"- Agent: {_code(secrets.hide(agent))}",
+        f"- Suite: {_code(os.path.relpath(task.origins[0], root))}",
+        f"- Fixture: {_code(os.path.relpath(task.origins[1], root))}",
+        f"- Run: {stamp}, recorded in {_code(folder)}",
+        f"- Agent: {_code(secrets.hide(command))}",
+        f"- Plugin: {_code(config['plugin']) if 'plugin' in config else 'none was added'}",
         f"- **Grade: {grade}**",
         f"- Note: {_plain(' '.join(notes))}",
     ]
@@ -57,8 +74,8 @@ def render(task: Task, record: Record, run: Run, stamp: str, agent: str, secrets
         "\n".join(f"- {_plain(each)}" for each in missing) or ("Nothing was named." if said else "Not judged.")
     )
     if record.detail:
-        parts += ["## Grading", f"It may quote hidden data, so it is in {_code(str(run.folder / record.detail))}."]
-    return "\n\n".join([*parts, *_work(task, _steps(record, run, secrets), run)]) + "\n"
+        parts += ["## Grading", f"It may quote hidden data, so it is in {_code(f'{folder}/{record.detail}')}."]
+    return "\n\n".join([*parts, *_work(task, record, _steps(record, run, secrets), run, folder)]) + "\n"
 
 
 def _steps(record: Record, run: Run, secrets: Secrets) -> tuple[Work, ...]:
@@ -68,7 +85,7 @@ def _steps(record: Record, run: Run, secrets: Secrets) -> tuple[Work, ...]:
     return candidates.decode(files.encode(secrets.hide(candidates.plain(run.candidate(record)[0])))).steps
 
 
-def _work(task: Task, works: tuple[Work, ...], run: Run) -> Iterator[str]:
+def _work(task: Task, record: Record, works: tuple[Work, ...], run: Run, folder: str) -> Iterator[str]:
     several = len(task.steps) > 1
     yield "## Files the agent created or changed"
     for number, made in enumerate(evidence.own_changes(task.steps, works), 1):
@@ -77,7 +94,10 @@ def _work(task: Task, works: tuple[Work, ...], run: Run) -> Iterator[str]:
         lines = "\n".join([*map(listing.line, (*arranged.own, *hooks)), *(each.line for each in arranged.folders)])
         yield (f"Step {number}:\n\n" if several else "") + (_fenced(lines) if lines else "None.")
     if works:
-        yield "To look at them: " + _code(shlex.join(["python", "-m", "bench", "shell", str(run.folder), task.id]))
+        words = ["python", "-m", "bench", "shell", folder, task.id]
+        words += ["--agent", record.agent] if len(run.agents) > 1 else []
+        words += ["--attempt", str(record.attempt)] if record.attempt > 1 else []
+        yield "To look at them: " + _code(shlex.join(words))
     for number, step in enumerate(task.steps, 1):
         yield f"## Prompt {number}" if several else "## Prompt"
         yield _fenced(step.instruction)

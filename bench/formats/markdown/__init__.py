@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.core import boundary
 from bench.core.errors import InputError
 from bench.core.options import SourceOptions
-from bench.core.task import Brief, Check, Judged, Split, Step, Task
+from bench.core.task import WORKSPACE, Brief, Check, Copy, Environment, Judged, SetupCommand, Split, Step, Task
 from bench.core.text import read_text
 from bench.core.tree import Folder, Inline
 from bench.formats.markdown.behaviour import Behaviour
@@ -35,11 +35,14 @@ def load(path: Path, options: SourceOptions) -> list[Task]:
     try:
         suite = Behaviour(blocks(text))
         task = _with_steps(replace(task, title=suite.title), suite)
+        commands = [_setup(block) for block in suite.setup()]
     except MalformedSuite as error:
         return [replace(task, refusal=f"{path.name}, {error}")]
     fixture = _fixture(suite.setting("fixture"), path)
     if isinstance(fixture, Path):
-        task = replace(task, brief=Brief(Folder(fixture), git=True), origins=(file, fixture))
+        files = Folder(fixture)
+        environment = Environment(setup=(Copy(files, "."), *commands) if commands else ())
+        task = replace(task, brief=Brief(files, environment, git=True), origins=(file, fixture))
     problems = [
         "" if task.steps else "it has no prompt; put each in a ```prompt fence",
         "" if isinstance(fixture, Path) else fixture,
@@ -89,6 +92,16 @@ def _checker(block: Block) -> tuple[str, str]:
         )
         raise MalformedSuite(getattr(error, "lineno", None) or block.line, problem) from None
     return f"{name}.py", source
+
+
+def _setup(block: Block) -> SetupCommand:
+    """The workspace gets its repository afterwards, so none that set-up makes is kept."""
+    language = " ".join(block.info[1:]) or "sh"
+    if language not in ("sh", "bash"):
+        raise MalformedSuite(block.line, f"set-up cannot be in {language!r}; use sh or bash")
+    if not block.text.strip():
+        raise MalformedSuite(block.line, "this set-up is empty; write its commands or remove it")
+    return SetupCommand((language, "-ec", block.text), cwd=".", discard=(f"{WORKSPACE}/.git",))
 
 
 def _workspace(suite: Behaviour) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bench.core.task import Item
-from bench.formats.markdown.outline import Block, MalformedSuite
+from bench.formats.markdown.outline import OURS, Block, MalformedSuite
 
 _MUST_NOT = re.compile(r"\bmust[\s-]+(not|never)|\bmustn['’]t")
 _MUST = re.compile(r"\bmust[\s-]+do|^must\b|\bmust$")
@@ -49,6 +49,9 @@ class Behaviour:
         steps = [(self._step(each), each.block) for each in self._all if each.block.info[:1] == ("check",)]
         return [(len(self.prompts) - 1 if step is None else step, block) for step, block in steps]
 
+    def setup(self) -> list[Block]:
+        return [each.block for each in self._all if each.block.info[:1] == ("setup",)]
+
     def rubric(self) -> str:
         """All that is under a Rubric heading, with its subheadings."""
         parts = []
@@ -57,7 +60,7 @@ class Behaviour:
             if not any(re.search(r"\brubric\b", name) for name in names) or self._is_commentary(each):
                 continue
             if block.kind == "fence":
-                parts += [] if block.info[:1] in (("prompt",), ("check",)) else [block.text]
+                parts += [] if set(block.info[:1]) & set(OURS) else [block.text]
             elif block.kind != "heading" or names[-1] != "rubric":
                 parts.append({"heading": "### ", "item": "- "}.get(block.kind, "") + block.text)
         return "\n\n".join(parts)

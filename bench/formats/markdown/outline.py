@@ -13,7 +13,7 @@ _LABEL = re.compile(r"\s*(?:\*\*|__)([^*_:]{1,40})(?::(?:\*\*|__)|(?:\*\*|__):)(
 # Read as prose, such a line would leave its list under the heading above, which may demand the opposite.
 _BARE_LABEL = re.compile(r"[*_]*(must(?:[ -]not|[ -]never|n['’]t)?(?:[ -]do)?)[*_:]*\s*", re.IGNORECASE)
 
-OURS = ("prompt", "check")  # the kinds of fence that mean something in a suite
+OURS = ("prompt", "check", "setup")  # the kinds of fence that mean something in a suite
 
 
 class MalformedSuite(Exception):
@@ -120,6 +120,8 @@ def _fence(lines: list[str], start: int, opening: re.Match[str]) -> tuple[Block,
     if info[:1] in (("checks",), ("prompts",)) or info[1:] == ("check",):  # as commentary, it would silently not count
         meant = f"check {info[0]}" if info[1:] == ("check",) else info[0][:-1]
         raise MalformedSuite(start, f"this fence would be ignored; open it with {mark}{meant}")
+    if info[:1] == ("set-up",) or info[1:] == ("setup",):
+        raise MalformedSuite(start, f"this fence would be ignored; open it with {mark}setup")
     ours, depth = bool(set(info[:1]) & set(OURS)), 0
     for at in range(start, len(lines)):
         fence = _FENCE.fullmatch(lines[at])
