@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
-from . import candidate
+from . import candidate, remote
 from .evalplus_inputs import restored
 from .harness import harness
 
@@ -58,10 +58,10 @@ def check_inputs(function: str, mbpp: int | None, atol: float) -> None:
 def run_tests(function: str, mbpp: bool) -> None:
     """For EvalPlus's export, whose tests.py holds the inputs and the expected results."""
     names = _execute("problem.py", {})
-    names[function] = remote = partial(_call, function, _FORMS.get(function, "") if mbpp else "", 0)
+    names[function] = solution = partial(_call, function, _FORMS.get(function, "") if mbpp else "", 0)
     _execute("tests.py", names)
     if not mbpp:
-        names["check"](remote)
+        names["check"](solution)
 
 
 def agrees(result: Any, expected: Any, atol: float) -> bool:
@@ -105,6 +105,7 @@ def _call(function: str, form: str, seconds: float, *args: object) -> Any:
     def stop(*_: object) -> None:
         harness().fail("verify_timeout", f"The call with {_show(args)} was stopped after {seconds:.1f} s.")
 
+    remote.worker()  # starting its sandbox is not the candidate's time
     signal.signal(signal.SIGALRM, stop)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:

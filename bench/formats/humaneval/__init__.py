@@ -9,7 +9,7 @@ from bench.core.task import Brief, Task
 from bench.core.text import read_rows
 from bench.formats.fields import Fields
 from bench.formats.humaneval import evalplus, mbpp, original
-from bench.formats.humaneval.problem import Refused, screen, task_id
+from bench.formats.humaneval.problem import Refused, is_mbpp, screen, task_id
 
 _OWN_FIELDS = ("entry_point", "canonical_solution", "prompt", "test_list")
 
@@ -37,8 +37,7 @@ def _task(row: Fields, path: Path) -> Task:
         raise InputError(
             path, f"holds samples, not problems; give the problems as the source, with --agent replay:{path}"
         )
-    is_mbpp = "test_list" in row or ("code" in row and "canonical_solution" not in row)
-    reader = evalplus if "base_input" in row or "plus_input" in row else mbpp if is_mbpp else original
+    reader = evalplus if "base_input" in row or "plus_input" in row else mbpp if is_mbpp(row) else original
     try:
         screen(row, reader.FIELDS)
         task: Task = reader.task(row)

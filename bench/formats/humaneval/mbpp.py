@@ -39,7 +39,7 @@ def instruction(function: str, start: str) -> str:
 
 def task(row: Fields) -> Task:
     """The agent sees one test, for the function's name and parameters. With all of them it could copy their answers."""
-    text, code = row.text("text" if "text" in row else "prompt"), row.text("code")
+    text, code = row.text("prompt" if "prompt" in row and "text" not in row else "text"), row.text("code")
     listed = isinstance(row.data.get("test"), list)
     script = "" if listed else row.text("test", "")
     tests = [test.strip() for test in (*row.texts("test_list"), *(row.texts("test") if listed else ()))]

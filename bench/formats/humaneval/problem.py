@@ -25,9 +25,14 @@ class Refused(Exception):
     """Why a row cannot be graded rightly."""
 
 
+def is_mbpp(row: Fields) -> bool:
+    return "test_list" in row or ("code" in row and "canonical_solution" not in row)
+
+
 def task_id(row: Fields) -> str:
     """MBPP numbers its rows. They get the names that EvalPlus gives them, so that its samples fit."""
-    if type(number := row.data.get("task_id")) is int:
+    number = row.data.get("task_id")
+    if is_mbpp(row) and str(number).isdecimal():
         return f"Mbpp/{number}"
     return row.text("name" if "name" in row and "task_id" not in row else "task_id")
 
