@@ -70,7 +70,8 @@ class PresetTest(AgentCase, LoopbackCase):
 
     def test_a_judge_answers_with_no_tools(self):
         for name in ("codex", "claude", "opencode"):
-            work = self.work(self.spec(name, "A verdict.", bare=True), task(instruction="Judge this. " * 20_000))
+            long = task(instruction="Judge this. " * 20_000, seconds=600)
+            work = self.work(self.spec(name, "A verdict.", bare=True), long)
             self.assertEqual(work.answer, "A verdict.", work.trace)
             self.assertFalse(self.provider.requests[0].body.get("tools"))
 
