@@ -111,7 +111,8 @@ class PythonPathsTest(HarmlessCase):
 
     def test_a_line_of_code_is_denied_wherever_any_python_would_start_one(self):
         for start in ("", "/opt\n", "/opt\r", "/opt\f", "/opt\u2028", "\ufeff", "#\x1c", "/opt/\u0105"):
-            self.assert_lost({PTH: f"{start}import\tmine"}, PTH)
+            for space in " \t":
+                self.assert_lost({PTH: f"{start}import{space}mine"}, PTH)
         self.assert_lost({PTH: Link("/opt/l")}, PTH)
 
     def test_a_file_of_the_image_that_has_code_stays(self):
