@@ -135,8 +135,10 @@ class Runtime(Closing):
                 raise InputError(task.id, str(error)) from None
         self.workspaces.copies.expect(task, self.notice)
 
-    def check_judge(self, tasks: Sequence[Task]) -> None:
-        """A script that cannot reach its model would give every agent 0."""
+    def check_grading(self, tasks: Sequence[Task]) -> None:
+        """Give the tasks' warnings. Refuse a script that cannot reach its model, and would give every agent 0."""
+        for warning in dict.fromkeys(warning for task in tasks for warning in task.warnings):
+            self.warn(f"Warning: {listing([task.id for task in tasks if warning in task.warnings])}: {warning}")
         asking = listing([task.id for task in tasks if task.asks_model])
         if asking and not hasattr(self.judge, "relay"):
             raise InputError(asking, "its verifier asks a model; name one with --judge-model, or use --exclude")

@@ -79,7 +79,7 @@ class Scorer(Closing):
         """Begin an attempt that the caller carries out. The task's time runs from now."""
         chosen = self._task(task)
         own, runtime = self._resources()
-        own.permissions.require_hosts([chosen])
+        own.permissions.require_hosts([chosen], runtime.warn)
         episode = Episode(runtime.start(chosen, own.permissions), partial(self._forget, own))
         own.episodes.add(episode)
         if self._closed:  # by another thread, meanwhile
@@ -128,7 +128,7 @@ class Scorer(Closing):
             import_module(f"bench.verify.{kind}")
         runtime = Runtime.open(tasks, self._options, self._judge)
         with runtime.closed_on_error():
-            runtime.check_judge(tasks)
+            runtime.check_grading(tasks)
             runtime.check_permissions(permissions, "an episode")
             Calibrator(runtime, not self._options.no_calibration)
         return runtime

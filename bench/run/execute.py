@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bench.agents import AgentSpec
-from bench.core.errors import InputError, listing
+from bench.core.errors import InputError
 from bench.core.judge import Judge
 from bench.core.options import RunOptions
 from bench.core.task import Task
@@ -124,9 +124,7 @@ def _runtime(tasks: Sequence[Task], agents: Sequence[AgentSpec], options: RunOpt
     trusted = bool(agents) and judge is None and all(agent.trusted for agent in agents)
     runtime = Runtime.open(tasks, options, judge, Secrets.of(*agents, judge), trusted)
     with runtime.closed_on_error():
-        for warning in dict.fromkeys(warning for task in tasks for warning in task.warnings):
-            runtime.warn(f"Warning: {listing([task.id for task in tasks if warning in task.warnings])}: {warning}")
-        runtime.check_judge(tasks)
+        runtime.check_grading(tasks)
         if judge:
             judge.check(runtime)
         for agent in agents:

@@ -152,8 +152,8 @@ class History:
             results.put(self._mine(logged))
         except Unusable as error:
             results.put(dropped(error.cause, error.problem, lasts=error.lasts, output=error.output))
-        except Fault as fault:
-            results.put(dropped("its tests cannot start", str(fault), lasts=False))
+        except (InputError, Fault) as error:  # such as a file that no task can hold; the other commits go on
+            results.put(dropped("could not be tried", str(error), lasts=False))
         except BaseException as error:
             results.put(error)
 
