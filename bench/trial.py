@@ -275,7 +275,8 @@ class Trial(Closing):
 
     def _set_up_step(self, workspace: Workspace) -> None:
         """What this writes is captured with the agent's work. In the first step, a failure is the task's."""
-        workspace.write_tree(self.step.files)
+        if self.step.files != EMPTY:
+            workspace.write_tree(self.step.files)
         for argv in self.step.setup:
             result = workspace.sandbox.run(argv, timeout=SETUP_SECONDS, merge=True)
             if result.returncode or result.stopped:
