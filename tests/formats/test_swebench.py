@@ -166,6 +166,11 @@ class CloneTest(SandboxCase):
         verdict = self.run_trial("touch calc.o runtest", **row)[1]
         self.assertEqual((verdict.reason, [each.target for each in verdict.denials]), ("tests_failed", ["runtest"]))
 
+    def test_a_runner_that_the_script_itself_ends_has_not_failed(self):
+        for command, reason in {"timeout 60 sh": "passed", "sh": "tests_failed"}.items():
+            verdict = self.run_trial(agents.reference(), test_cmd=f"{command} -c 'python3 tests/run.py; exit 124'")[1]
+            self.assertEqual(verdict.reason, reason)
+
     def test_a_file_where_the_tests_add_one_does_not_void_a_fix(self):
         self.assertEqual(self.run_trial("sed -i s/-/+/ calc.py; echo mine > new.txt")[1].reason, "passed")
 

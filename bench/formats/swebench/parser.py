@@ -48,7 +48,9 @@ def run(check: Shared, workspace: Workspace) -> tuple[Result, Report]:
     if tests is None:
         return result, Report(problem="the script did not get to the end of its tests")
     report = parse(dialect, tests[0], check.must_pass, check.must_not_break)
-    return replace(result, returncode=tests[1]), report
+    # A runner that never exits is ended by the script itself, and `timeout` then gives this status.
+    is_ended = tests[1] == 124 and re.search(r"(?m)^\(?timeout ", script.rpartition(START)[2])
+    return replace(result, returncode=0 if is_ended else tests[1]), report
 
 
 def apply_tests(task: Task, workspace: Workspace) -> None:
