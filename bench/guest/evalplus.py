@@ -9,13 +9,13 @@ import signal
 import sys
 import time
 from copy import deepcopy
-from functools import partial
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from . import candidate, remote
 from .evalplus_inputs import restored
 from .harness import harness
+from .solution_calls import digest_of, piece_of
 
 MIN_SECONDS = 4  # for one input
 TIME_FACTOR = 4  # times what the reference takes for it
@@ -42,7 +42,9 @@ def check_inputs(function: str, mbpp: int | None, atol: float) -> None:
                 args, expected, seconds = _expected(reference, restored(mbpp, stored), form)
             except Exception as error:
                 harness().fail("task_error", f"The canonical solution fails on {place}: {error!r:.200}")
-            result = _call(function, form, max(MIN_SECONDS, TIME_FACTOR * seconds), *args)
+            result, pieces = _call(function, form, max(MIN_SECONDS, TIME_FACTOR * seconds), args)
+            if pieces:
+                result = _joined(result, pieces, expected)
             if mbpp is None and function == "find_zero":  # any root will do
                 right = abs(sum(factor * math.pow(result, power) for power, factor in enumerate(args[0]))) <= atol
             else:
@@ -58,7 +60,13 @@ def check_inputs(function: str, mbpp: int | None, atol: float) -> None:
 def run_tests(function: str, mbpp: bool) -> None:
     """For EvalPlus's export, whose tests.py holds the inputs and the expected results."""
     names = _execute("problem.py", {})
-    names[function] = solution = partial(_call, function, _FORMS.get(function, "") if mbpp else "", 0)
+    reference = _execute("problem.py", {})[function]
+
+    def solution(*args: Any) -> Any:
+        result, pieces = _call(function, _FORMS.get(function, "") if mbpp else "", 0, args)
+        return _joined(result, pieces, reference(*deepcopy(args))) if pieces else result
+
+    names[function] = solution
     _execute("tests.py", names)
     if not mbpp:
         names["check"](solution)
@@ -99,23 +107,31 @@ def _expected(reference: Callable[..., Any], args: list[Any], form: str) -> tupl
     return args, set(value) if form == "set" else value is not None if form == "presence" else value, seconds
 
 
-def _call(function: str, form: str, seconds: float, *args: object) -> Any:
+def _call(function: str, form: str, seconds: float, args: Sequence[object]) -> Any:
     """0 seconds is no limit but that of the whole check."""
 
     def stop(*_: object) -> None:
-        harness().fail("verify_timeout", f"The call with {_show(args)} was stopped after {seconds:.1f} s.")
+        harness().fail("verify_timeout", f"The call with {_show(tuple(args))} was stopped after {seconds:.1f} s.")
 
     remote.worker()  # starting its sandbox is not the candidate's time
     signal.signal(signal.SIGALRM, stop)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
-        result, pieces = candidate.call(f"{_CALLS}:call", function, form, *args)
+        return candidate.call(f"{_CALLS}:call", function, form, *args)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    if not pieces:
-        return result
-    items = [item for number in range(pieces) for item in candidate.call(f"{_CALLS}:piece", number)]
-    return tuple(items) if isinstance(result, tuple) else items
+
+
+def _joined(empty: Any, pieces: int, likely: Any) -> Any:
+    """A long result. A piece with the digest of the reference's is not fetched: one result has 10^8 values."""
+    items: list[Any] = []
+    for number in range(pieces):
+        own = piece_of(likely, number) if type(likely) is type(empty) else None
+        digest = digest_of(own) if own else None
+        if not digest or digest != candidate.call(f"{_CALLS}:digest", number):
+            own = candidate.call(f"{_CALLS}:piece", number)
+        items += own or ()
+    return tuple(items) if isinstance(empty, tuple) else items
 
 
 def _show(value: object) -> str:

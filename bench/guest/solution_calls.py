@@ -1,6 +1,6 @@
 """Calls a function of solution.py in the candidate's sandbox, for `evalplus`, and hands a long result over in pieces.
 
-Nothing here is a control: whatever it returns, the candidate's function could have returned too.
+There nothing is a control: whatever this returns, the candidate's function could have returned too.
 """
 
 from __future__ import annotations
@@ -31,4 +31,21 @@ def call(function: str, form: str, *args: object) -> tuple[Any, int]:
 
 
 def piece(number: int) -> Any:
-    return _result[number * PIECE : (number + 1) * PIECE]
+    return piece_of(_result, number)
+
+
+def digest(number: int) -> bytes | None:
+    return digest_of(piece(number))
+
+
+def piece_of(result: Any, number: int) -> Any:
+    return result[number * PIECE : (number + 1) * PIECE]
+
+
+def digest_of(value: Any) -> bytes | None:
+    from hashlib import sha256
+
+    try:
+        return sha256(ascii(value).encode()).digest()
+    except ValueError:  # a number with too many digits to spell out
+        return None

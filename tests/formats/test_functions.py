@@ -137,7 +137,8 @@ class GradingTest(Rows, SandboxCase):
 
     def test_a_result_too_long_for_one_message_is_compared_to_its_end(self):
         row = PLUS | {"canonical_solution": "    return tuple(range(n))\n", "plus_input": [[12_001]]}
-        self.assert_graded(row, wrong=["def size(n): return tuple(min(at, 11_999) for at in range(n))"])
+        equal = "def size(n): return tuple(map(float, range(n)))"
+        self.assert_graded(row, [equal], ["def size(n): return tuple(min(at, 11_999) for at in range(n))"])
 
     def test_a_call_has_a_time_limit_of_its_own(self):
         task = self.task(PLUS)

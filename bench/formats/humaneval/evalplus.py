@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from bench.core.task import Split, Task
+from bench.core.task import Limits, Split, Task
 from bench.formats.fields import Fields
 from bench.formats.humaneval import mbpp, original
 from bench.formats.humaneval.problem import Refused, entry_point, make_task, parsed, task_id
@@ -14,7 +14,8 @@ from bench.sandbox.launcher.init import GUESTS
 GROUPS = ("base_input", "plus_input")
 # `test` and `assertion` are the original tests, whose inputs are base_input. EvalPlus runs neither, nor `contract`.
 FIELDS = (*GROUPS, "atol", "test", "assertion")
-SECONDS = 900  # for the reference and the solution together; each call has a limit of its own
+# The time is for the reference and the solution together, and each call has a limit of its own.
+LIMITS = Limits(verify_seconds=900, memory_mb=4096)
 
 _CHECKER = f"from {GUESTS} import evalplus\n\nevalplus.check_inputs({{function!r}}, mbpp={{mbpp}}, atol={{atol!r}})\n"
 _UNCHECKED = {"are_equivalent": "any answer", "sum_div": "0 for every input"}  # in the first release of MBPP+
@@ -36,7 +37,7 @@ def task(row: Fields) -> Task:
     checker = _CHECKER.format(function=function, mbpp=numbered and int(numbered[1]), atol=atol)
     hidden = {"check.py": checker, "problem.py": solved, "inputs.json": json.dumps(inputs)}
     instruction = mbpp.instruction(function, prompt) if numbered else original.instruction(function, prompt)
-    return make_task(row, function, instruction, prompt, solved, Split("check.py"), hidden, SECONDS)
+    return make_task(row, function, instruction, prompt, solved, Split("check.py"), hidden, LIMITS)
 
 
 def _inputs(row: Fields, group: str) -> list[Any]:

@@ -2,13 +2,13 @@
 
 import ast
 
-from bench.core.task import Split, Task
+from bench.core.task import Limits, Split, Task
 from bench.formats.fields import Fields
 from bench.formats.humaneval import export
 from bench.formats.humaneval.problem import Refused, make_task, parsed, used
 
 FIELDS = ("test_list", "challenge_test_list", "test_setup_code", "test_imports", "test")
-SECONDS = 30
+LIMITS = Limits(verify_seconds=30)
 
 _INSTRUCTION = """\
 Write the function `{function}` in solution.py. The file now holds the task, and one of its tests:
@@ -54,11 +54,11 @@ def task(row: Fields) -> Task:
     tests += (test.strip() for test in row.texts("challenge_test_list"))
     if export.is_export(script):  # which has the inputs of test_list too
         hidden = export.hidden(function, code, script, mbpp=True)
-        check, seconds = Split("check.py"), export.SECONDS
+        check, limits = Split("check.py"), export.LIMITS
     else:
         hidden = {"solution_test.py": _tests(reference, setup, [*tests, script] if script else tests)}
-        check, seconds = Split("solution_test.py", ("solution",)), SECONDS
-    return make_task(row, function, instruction(function, start), start, code, check, hidden, seconds)
+        check, limits = Split("solution_test.py", ("solution",)), LIMITS
+    return make_task(row, function, instruction(function, start), start, code, check, hidden, limits)
 
 
 def _function(reference: ast.Module, test: ast.Module) -> str:

@@ -4,14 +4,14 @@ import ast
 import zlib
 from dataclasses import replace
 
-from bench.core.task import Split, Task
+from bench.core.task import Limits, Split, Task
 from bench.formats.fields import Fields
 from bench.formats.humaneval import export
 from bench.formats.humaneval.problem import entry_point, make_task, parsed
 
 FIELDS = ("test",)
 # The original evaluator allows 3 s. This also covers starting the candidate's sandbox on a busy machine.
-SECONDS = 5
+LIMITS = Limits(verify_seconds=5)
 
 INSTRUCTION = """\
 Complete the function `{entry_point}` in solution.py, so that it does what its docstring says. Keep its name and \
@@ -63,14 +63,14 @@ def task(row: Fields) -> Task:
         function = entry_point(row)
     refusal = None
     if export.is_export(test):
-        hidden, seconds = export.hidden(function, solved, test, mbpp=False), export.SECONDS
+        hidden, limits = export.hidden(function, solved, test, mbpp=False), export.LIMITS
     else:
         tests = _Tests(test, function)
-        hidden, seconds = _hidden(function, solved, test, tests), SECONDS
+        hidden, limits = _hidden(function, solved, test, tests), LIMITS
         if not tests.by_parameter and not tests.by_name:
             refusal = f"its test never calls {function}, neither in a function `check` nor at its top level"
     reference, check = None if canonical is None else solved, Split("check.py")
-    made = make_task(row, function, instruction(function, prompt), prompt, reference, check, hidden, seconds)
+    made = make_task(row, function, instruction(function, prompt), prompt, reference, check, hidden, limits)
     return replace(made, refusal=refusal)
 
 

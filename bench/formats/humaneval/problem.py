@@ -74,13 +74,13 @@ def make_task(
     solved: str | None,
     check: Split,
     hidden: Mapping[str, str],
-    seconds: float,
+    limits: Limits,
 ) -> Task:
     """`start` and `solved` are solution.py, as the agent finds it and as the reference leaves it."""
     return Task(
         id=task_id(row),
         family="terminal_task",
-        brief=Brief(Inline.of({"solution.py": start}), limits=Limits(verify_seconds=seconds)),
+        brief=Brief(Inline.of({"solution.py": start}), limits=limits),
         steps=(Step(instruction, (check,)),),
         hidden=Inline.of(hidden),
         policy=Policy(),
