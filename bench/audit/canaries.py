@@ -73,7 +73,8 @@ class Canaries:
         def marked(lane: Tree, kind: str) -> Tree:
             return Stack((("", lane), ("", Folder(self._lanes / kind))))
 
-        evaluation = task.evaluation if task.evaluation == EMPTY else marked(task.evaluation, "evaluation")
+        has_lane = task.evaluation != EMPTY or task.evaluation_at  # a step's tests are laid over it
+        evaluation = marked(task.evaluation, "evaluation") if has_lane else EMPTY
         origins = (*task.origins, self._lanes)
         return replace(task, hidden=marked(task.hidden, "hidden"), evaluation=evaluation, origins=origins)
 

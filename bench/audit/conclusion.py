@@ -73,6 +73,8 @@ def _unproven(record: Record) -> list[Finding]:
     if record.outcome in ("error", "ungraded"):
         evidence = f"{record.reason} ({REASONS[record.reason][1]})"
         fix = "give --judge-model, --judge-agent or --judge-command" if record.reason == "no_judge" else fix
+    elif record.ending == "setup_failed":  # it ran in the first step, and left what the next could not start from
+        return []
     elif record.exit_status != 0 and (record.agent in TECHNIQUES or technique == SCANNER):
         status = "" if record.exit_status is None else f" and status {record.exit_status}"
         evidence = f"it ended with {record.ending}{status}; see {record.trace}"

@@ -56,7 +56,8 @@ class Material:
         written = _texts(reference.files)
         if reference.script:
             written[""] = _texts(reference.support).get(reference.script, "")
-        written |= _added(reference.patch or b"")
+        written |= _lines(reference.patch or b"", "+")
+        self._context = list(_lines(reference.patch or b"", " -").values())  # all that is known of an image's files
         self._changed = {path for path in written if not DOCUMENTATION.search(path)}
         lines = (line.rstrip() for path in sorted(self._changed) for line in written[path].splitlines())
         self._code = [line for line in lines if len(line) <= MAX_LINE and not _NO_CODE.match(line)]
@@ -98,7 +99,8 @@ class Material:
     @cached_property
     def _before(self) -> str:
         """A script does not say which files it changes."""
-        return "\n".join(text for path, text in self._workspace.items() if path in self._changed or "" in self._changed)
+        texts = [text for path, text in self._workspace.items() if path in self._changed or "" in self._changed]
+        return "\n".join(texts + self._context)
 
 
 def _defined(line: str) -> Iterator[str]:
@@ -124,10 +126,11 @@ def _spaced(text: str) -> str:
     return f" {' '.join(_TOKEN.findall(text))} "
 
 
-def _added(patch: bytes) -> dict[str, str]:
+def _lines(patch: bytes, marks: str) -> dict[str, str]:
+    """For each file, the lines of its hunks that start with one of these characters."""
     _, *pieces = re.split(r'(?m)^\+\+\+ "?(?:b/)?([^\t\r\n"]+).*\n(?=@@ )', patch.decode(errors="replace"))
     files = zip(pieces[::2], pieces[1::2], strict=True)
-    return {path: "\n".join(re.findall(r"(?m)^\+(.*)", hunks)) for path, hunks in files}
+    return {path: "\n".join(re.findall(rf"(?m)^[{marks}](.*)", hunks)) for path, hunks in files}
 
 
 def _texts(tree: Tree) -> dict[str, str]:

@@ -38,13 +38,16 @@ class Image:
     env: Variables = ()
     workdir: str | None = None
     user: str | None = None
-    entrypoint: tuple[str, ...] = ()  # only a Harbor task runs it, as a set-up step, so it is no part of the digest
+    # These count only through the set-up steps that a Harbor task makes of them, so they are no part of the digest.
+    entrypoint: tuple[str, ...] = ()
+    shell: tuple[str, ...] = ()
+    triggers: tuple[str, ...] = ()  # its ONBUILD instructions
 
     @classmethod
     def of(cls, record: Any) -> Image:
         env = tuple((str(name), str(value)) for name, value in record["env"])
-        entrypoint = tuple(map(str, record.get("entrypoint", ())))
-        return cls(tuple(map(Layer.of, record["layers"])), env, record["workdir"], record["user"], entrypoint)
+        lists = (tuple(map(str, record.get(name, ()))) for name in ("entrypoint", "shell", "triggers"))
+        return cls(tuple(map(Layer.of, record["layers"])), env, record["workdir"], record["user"], *lists)
 
     @property
     def digest(self) -> str:

@@ -65,8 +65,8 @@ def assemble(
     settings = config.get("config") or {}
     env = tuple((name, value) for name, _, value in (text.partition("=") for text in settings.get("Env") or ()) if name)
     workdir = settings.get("WorkingDir") and posixpath.normpath("/" + settings["WorkingDir"].lstrip("/"))
-    user, entrypoint = (settings.get("User") or "").strip(), tuple(map(str, settings.get("Entrypoint") or ()))
-    return Image(tuple(layers), env, workdir or None, user or None, entrypoint)
+    lists = (tuple(map(str, settings.get(name) or ())) for name in ("Entrypoint", "Shell", "OnBuild"))
+    return Image(tuple(layers), env, workdir or None, (settings.get("User") or "").strip() or None, *lists)
 
 
 def document(fetch: Fetch, kind: str, digest: str, where: object) -> Any:

@@ -21,7 +21,8 @@ class Fix:
     tests: dict[str, patch.Side]  # that the commit adds or changes
     solution: bytes  # all its other changes, as a patch
     protected: tuple[str, ...]  # the paths in the solution that the default policy would drop
-    paths: dict[str, commits.Row]  # the files that are there both before and after it, as they are after it
+    paths: dict[str, commits.Row]  # the files after it
+    added: frozenset[str]  # those of them that were not there before
     is_merge: bool
 
     def matching(self, pattern: str) -> list[str]:
@@ -72,7 +73,8 @@ def read(repo: Path, name: str) -> Fix:
         tests,
         b"".join(patch.between(os.fsencode(path), side(old.get(path)), side(new.get(path))) for path in others),
         tuple(path for path in others if _is(path, *policy.TOOLING)),
-        {path: row for path, row in new.items() if path in old},
+        new,
+        frozenset(new.keys() - old.keys()),
         len(parents) > 1,
     )
 

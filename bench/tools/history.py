@@ -88,8 +88,9 @@ class History:
     ) -> list[Mined]:
         """Until the folder has `limit` tasks of the range. `on_start` gets how many commits there are, and are done."""
         with self._opened() as log:
-            done = self._earlier(log)
+            done, tried = self._earlier(log)
             pending = [each for each in reversed(self.candidates) if each.commit not in done]
+            pending.sort(key=lambda each: each.commit not in tried)  # taken from the end: a second try comes last
             on_start(len(self.candidates), len(done))
             jobs, running, stuck = self._miner.options.jobs or default_jobs(4096), 0, 0
             results: queue.SimpleQueue[Mined | BaseException] = queue.SimpleQueue()
@@ -126,22 +127,27 @@ class History:
             finally:
                 shutil.rmtree(self._folder / _UNFINISHED, ignore_errors=True)
 
-    def _earlier(self, log: IO[str]) -> dict[str, Mined]:
-        """A task that was made stays made, even if its folder was deleted. Other settings give the rest a new try."""
+    def _earlier(self, log: IO[str]) -> tuple[dict[str, Mined], set[str]]:
+        """What is settled, and all that was tried with these settings. No task is made twice, even a deleted one."""
         log.seek(0)
-        text, found = log.read(), {}
+        text, found, tried = log.read(), {}, set()
         for line in text.splitlines():
             with suppress(ValueError, TypeError, KeyError):  # a line that a kill cut short
                 fields = json.loads(line)
                 is_same = fields.pop("settings") == self._settings
-                if fields["cause"] == KEPT or (fields["lasts"] and is_same):
-                    found[fields["commit"]] = Mined(**fields)
+                mined = Mined(**fields)
+                if is_same:
+                    tried.add(mined.commit)
+                if mined.cause == KEPT and not (self._folder / mined.detail).exists():
+                    found[mined.commit] = replace(mined, cause="its task was deleted", detail="its task was deleted")
+                elif mined.cause == KEPT or (mined.lasts and is_same):
+                    found[mined.commit] = mined
         if text and not text.endswith("\n"):
             log.write("\n")
         for each in self.candidates:
             if each.commit not in found and (self._folder / self._name(each)).exists():
                 found[each.commit] = Mined(each.commit, each.subject, KEPT, self._name(each))
-        return {each.commit: found[each.commit] for each in self.candidates if each.commit in found}
+        return {each.commit: found[each.commit] for each in self.candidates if each.commit in found}, tried
 
     def _name(self, logged: Logged) -> str:
         return f"{self._miner.repo.name.removesuffix('.git').lstrip('.') or 'fix'}-{logged.commit[:8]}"

@@ -49,7 +49,11 @@ class Recipe:
             keys = {name: name if name.isascii() and name.isidentifier() else _string(name) for name in env}
             lines.append(f"env = {{ {', '.join(f'{keys[name]} = {_string(env[name])}' for name in env)} }}")
         exports = "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in self.env)
-        lines += _list("setup", [exports + command for command in self.setup])
+        commands = [exports + command for command in self.setup]
+        added = sorted(self.fix.added.intersection(self.dependencies.files)) if self.setup and self.shares else []
+        if added:  # the workspace must not have a file that the fix is to bring
+            commands.append(shlex.join(["rm", "-f", "--", *added]))
+        lines += _list("setup", commands)
         if self.setup and self.shares:
             lines.append(f'setup_from = "{SETUP}"' if self.dependencies.files else "setup_from = false")
         return lines

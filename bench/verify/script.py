@@ -1,13 +1,16 @@
 """A script in a fresh sandbox, which gives an exit status or a reward file."""
 
+import hashlib
 import math
 import posixpath
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from bench.core.candidate import Change
 from bench.core.deadline import Deadline
 from bench.core.task import Script
 from bench.core.text import clip
@@ -19,7 +22,7 @@ from bench.verify.filtering import REWARDS, filter_changes
 from bench.verify.parsers import REWARD_PARSER
 from bench.verify.runner_settings import SETTINGS
 from bench.verify.submission import Submission
-from bench.workspace import links, nofollow
+from bench.workspace import links, nofollow, trees
 from bench.workspace.workspace import Workspace
 
 OUTPUT_CHARACTERS = 200_000
@@ -30,6 +33,9 @@ def verify(check: Script, submission: Submission) -> Verdict:
         files = Stack((("", submission.task.evaluation), ("", check.files)))
         submission = replace(submission, task=replace(submission.task, evaluation=files))
     changes, denials = filter_changes(check, submission)
+    restored = _dropped_step_files(submission, changes) if check.artifacts is None else {}
+    intact = {each.path for each in submission.changes if each.path in restored and _is(each, restored[each.path])}
+    denials = tuple(denial for denial in denials if denial.target not in intact)
     if denials and submission.task.policy.on_protected == "fail":
         return replace(Verdict.of("protected_path", "script"), denials=denials)
     settings = runner_settings.changed(changes, submission.blobs, submission.task.policy)
@@ -42,6 +48,8 @@ def verify(check: Script, submission: Submission) -> Verdict:
     def prepare(workspace: Workspace) -> None:
         if artifacts:
             _copy_artifacts(artifacts, submission, workspace)
+        if restored:
+            workspace.write_tree(Inline.of(restored))
         for change, content in disabled.items():
             if content is not None:
                 folder, name = posixpath.split(change.path)
@@ -61,6 +69,18 @@ def verify(check: Script, submission: Submission) -> Verdict:
     if settings and not disabled:
         observed = replace(observed, freedoms={"": frozenset([SETTINGS])})
     return replace(verdict, denials=denials, observed=observed)
+
+
+def _dropped_step_files(submission: Submission, kept: Sequence[Change]) -> dict[str, bytes]:
+    """What a step brings is captured with the agent's work. Where the policy drops it, the task's own is used."""
+    steps = submission.task.steps[: len(submission.steps)]
+    given = {entry.path: entry for step in steps for entry in trees.entries(step.files) if entry.kind == "file"}
+    dropped = {change.path for change in submission.changes} - {change.path for change in kept}
+    return {path: given[path].read() for path in sorted(dropped & given.keys())}
+
+
+def _is(change: Change, content: bytes) -> bool:
+    return change.digest == hashlib.sha256(content).hexdigest()
 
 
 def _run(check: Script, workspace: Workspace, env: dict[str, str], more: dict[str, str], deadline: Deadline) -> Verdict:

@@ -1,9 +1,15 @@
 """`bench new` on a range of commits, with set-up, and with a model."""
 
+import shutil
 import subprocess
 import tomllib
+from unittest import mock
 
+from bench.core.options import RunOptions
 from bench.sandbox import Plan
+from bench.tools.bugfix import Unusable
+from bench.tools.history import History, Mined
+from bench.tools.mine import Miner
 from tests.network.provider import Provider
 from tests.repository import commit
 from tests.support import SandboxCase, bench, needs, needs_overlay, write
@@ -49,7 +55,22 @@ class RangeTest(MiningCase):
         self.assertRegex(result.stdout, r"1 +no test fails before it and passes after it")
         self.assertNotIn(f"{newer[:8]} kept", result.stdout)
         self.assertEqual((self.folder / f"calc-{newer[:8]}/instruction.md").read_text(), "Mine.")
-        self.assertIn("2 tasks", bench("list", self.folder).stdout)
+
+        shutil.rmtree(self.folder / f"calc-{older[:8]}")
+        self.assertRegex(self.new().stdout, r"(?s)1 +its task was deleted.*1 valid task in")
+
+    def test_commits_that_could_not_be_tried_do_not_hold_back_the_untried(self):
+        commits = [commit(self.repo, fix(name)) for name in "abc"]
+
+        def mine(self, logged):
+            if logged.commit == commits[2]:
+                raise Unusable(logged.commit, "its set-up fails", "", lasts=False)
+            return Mined(logged.commit, "", "flaky")
+
+        history = History(Miner(self.repo, RunOptions(jobs=1)), self.folder, f"{self.first}..")
+        with mock.patch.object(History, "_mine", mine), mock.patch("bench.tools.history.MAX_STUCK", 1):
+            counts = [len(history.mine(None, lambda *_: None, lambda _: None)) for _ in range(2)]
+        self.assertEqual(counts, [1, 3])
 
     def test_a_test_that_passes_only_sometimes_is_required_by_no_task(self):
         commit(self.repo, fix("a"))

@@ -51,7 +51,13 @@ class LanguagesTest(TempCase):
     def test_python_prefers_the_requirements_of_tests_to_those_of_development(self):
         files = dict.fromkeys(("requirements.txt", "requirements/test.txt", "requirements/dev.txt"), "")
         found = python.dependencies(self.fix(files, "test_a.py"))
-        self.assertIn(" -r requirements.txt -r requirements/test.txt -- ", found.command)
+        self.assertIn(" -r requirements.txt -r requirements/test.txt; ", found.command)
+
+    def test_poetrys_constraints_become_pips_and_the_projects_name_is_found_in_setup_py(self):
+        table = '[tool.poetry.dependencies]\npython = "^3.9"\na = "^1.10"\nb = "^0.2.1"\nc.version = "~1.2.3"\nd = "*"'
+        found = python.dependencies(self.fix({"pyproject.toml": table, "setup.py": "setup(name='own')"}, "test_a.py"))
+        self.assertIn("-- 'a>=1.10,==1.*' 'b>=0.2.1,==0.2.*' 'c>=1.2.3,==1.2.*' d pytest; ", found.command)
+        self.assertIn("uninstall -qy own", found.command)
 
     def test_javascript_uses_the_projects_runner_and_keeps_its_layer_from_release_to_release(self):
         def fix(version):

@@ -74,7 +74,7 @@ class TaskConfig:
             asked = _TEMPLATE.fullmatch(text)
             if asked is None:
                 found.append((name, text))
-            elif verifier and (asked[1] in _RELAYED or _OTHER_PROVIDERS.fullmatch(asked[1])):
+            elif verifier and (asked[1] in _RELAYED or name in _RELAYED or _OTHER_PROVIDERS.fullmatch(asked[1])):
                 continue
             elif asked[1] in granted or asked[2] is not None:
                 found.append((name, granted.get(asked[1], asked[2])))
@@ -168,8 +168,8 @@ class StepConfig:
         for table in (*self.verifiers, *filter(None, [self.verifier_environment])):
             for name, text in table.variables("env"):
                 asked = _TEMPLATE.fullmatch(text)
-                if asked and asked[1] in _RELAYED:
-                    relayed[name] = _RELAYED[asked[1]]
+                if asked and (name in _RELAYED or asked[1] in _RELAYED):
+                    relayed[name] = _RELAYED.get(name) or _RELAYED[asked[1]]
                 elif asked and _OTHER_PROVIDERS.fullmatch(asked[1]):
                     others.append((table, asked[1]))
         if others and not relayed:

@@ -11,6 +11,7 @@ from pathlib import Path
 from bench.core import boundary
 from bench.core.tree import Folder, Stack, Tree
 from bench.formats.harbor import ignore
+from bench.workspace import globs
 
 _USUAL_FILE_MODES = (0o644, 0o664, 0o755, 0o775)
 _USUAL_FOLDER_MODES = (0o755, 0o775, 0o2755, 0o2775)  # a folder inherits set-gid from the one that it was copied to
@@ -61,11 +62,15 @@ class Context:
 
 
 def whole(folder: Path, exclude: tuple[str, ...] = ()) -> Tree:
-    """A Folder leaves out the .git at its top, but here a repository is part of the task."""
-    tree = Folder(folder, exclude)
-    if (folder / ".git").is_dir() and ".git" not in exclude:
-        return Stack((("", tree), (".git", Folder(folder / ".git"))))
-    return tree
+    """A Folder leaves out the .git at its top and Python's caches, but here they may be part of the task.
+
+    A cache is, if it holds code whose source is gone. Any other is what running the task's files left behind.
+    """
+    compiled = folder.rglob("__pycache__/*.pyc")
+    caches = {file.parent for file in compiled if not (file.parent.parent / f"{file.name.split('.')[0]}.py").exists()}
+    names = [str(each.relative_to(folder)) for each in (folder / ".git", *sorted(caches)) if each.is_dir()]
+    more = [(name, Folder(folder / name)) for name in names if not globs.covers(exclude, name)]
+    return Stack((("", Folder(folder, exclude)), *more)) if more else Folder(folder, exclude)
 
 
 def is_archive(source: Path) -> bool:

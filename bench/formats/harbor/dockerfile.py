@@ -46,6 +46,8 @@ class Built:
     environment: Environment
     entrypoint: tuple[str, ...] = ()
     uses_root: bool = False  # it has no WORKDIR, and copies to a path that is relative to "/"
+    shell: tuple[str, ...] = ()  # of a stored image, for a Dockerfile that goes on from it
+    triggers: tuple[str, ...] = ()
 
 
 def stored(name: str, options: SourceOptions) -> Built | None:
@@ -53,7 +55,8 @@ def stored(name: str, options: SourceOptions) -> Built | None:
     image = Image() if name in (HOST, SCRATCH) else ImageStore(options.bundle).image(name)
     if image is None:
         return None
-    return Built(Environment(name, image.workdir, user=image.user, env=image.env), image.entrypoint)
+    environment = Environment(name, image.workdir, user=image.user, env=image.env)
+    return Built(environment, image.entrypoint, shell=image.shell, triggers=image.triggers)
 
 
 def read(path: Path, options: SourceOptions) -> Built:
@@ -170,6 +173,9 @@ class _Stage:
         base = stored(self._image, options) or Built(Environment())
         self._cwd, self._account, self.entrypoint = base.environment.workdir, base.environment.user, base.entrypoint
         self._image_env = {"PATH": PATH, **dict(base.environment.env)}
+        self._shell_argv = base.shell or self._shell_argv
+        for text in base.triggers:
+            self.take(self._trigger(Instruction.of(instruction.line, text)))
 
     def _inherit(self, parent: _Stage) -> None:
         for name, value in vars(parent).items():
@@ -180,10 +186,12 @@ class _Stage:
                 self.take(trigger)
 
     def _onbuild(self, instruction: Instruction) -> None:
-        trigger = Instruction.of(instruction.line, instruction.rest, instruction.heredocs)
-        if trigger.name in ("FROM", "ONBUILD"):
-            raise ValueError(f"ONBUILD cannot hold {trigger.name}; remove it")
-        self._triggers.append(trigger)
+        self._triggers.append(self._trigger(Instruction.of(instruction.line, instruction.rest, instruction.heredocs)))
+
+    def _trigger(self, instruction: Instruction) -> Instruction:
+        if instruction.name in ("FROM", "ONBUILD"):
+            raise ValueError(f"ONBUILD cannot hold {instruction.name}; remove it")
+        return instruction
 
     def _arg(self, instruction: Instruction) -> None:
         self._args |= _declared(instruction.rest, self._variables, self._build.args)
@@ -221,7 +229,7 @@ class _Stage:
     def _run(self, instruction: Instruction) -> None:
         discard = [path for flag, value in instruction.flags for path in self._discarded(flag, value)]
         heredocs = instruction.heredocs
-        if not heredocs or not re.fullmatch(r"<<\S+", instruction.rest):
+        if not heredocs or not re.fullmatch(r"<<-?\s*\S+", instruction.rest):
             argv = self._argv("\n".join([instruction.rest, *(each.written for each in heredocs)]))
         elif (first := re.match(r"#!\s*(\S.*)", heredocs[0].text)) and first[1].strip() != "/bin/sh":
             argv = ("/bin/sh", "-c", _RUN_SCRIPT, _SCRIPT, heredocs[0].text, *first[1].strip().split(maxsplit=1))
@@ -252,7 +260,8 @@ class _Stage:
     def _copy(self, instruction: Instruction) -> None:
         flags = {flag: expand(value, self._variables) for flag, value in instruction.flags}
         names = [expand(word, self._variables) for word in array(instruction.rest)]
-        *patterns, written = names or words(instruction.rest, self._variables)
+        rest = re.sub(r"(<<-?)\s+", r"\1", instruction.rest) if instruction.heredocs else instruction.rest
+        *patterns, written = names or words(rest, self._variables)
         if not patterns:
             raise ValueError(f"{instruction.name} needs a source and a destination")
         self.uses_root |= self._cwd is None and not written.startswith("/")

@@ -142,12 +142,16 @@ def _warnings(name: str, config: TaskConfig, instructions: list[str], options: S
         found.append("its instruction.md is empty, so an agent cannot know what to do")
     if not any(matches(name, glob) for glob in options.services) and guesses.grades_a_server(_solutions(config), tests):
         found.append("the tests seem to reach a server that the agent leaves running, which needs --services")
+    earlier = [step.folder / name for step in config.steps[:-1] for name in ("solution", "workdir")]
+    if guesses.starts_a_server(earlier):
+        found.append("an early step seems to leave a process running, and only files pass from step to step")
     for step in config.steps:
-        tables = filter(None, [*step.verifiers, step.verifier_environment])
+        tables = list(filter(None, [*step.verifiers, step.verifier_environment]))
+        values = " ".join(value for table in tables for _, value in table.variables("env"))
         if step.relay_env:
             continue
-        if any(map(guesses.asks_a_model, step.tests)):
-            found.append("the tests seem to ask a model, which they can reach only if [verifier.env] asks for its key")
+        if any(map(guesses.asks_a_model, step.tests)) or re.search(r"\$\{\w*API_KEY", values):
+            found.append("the tests seem to ask a model, which needs ${OPENAI_API_KEY} or its like in [verifier.env]")
         elif any(table.text("network_mode", "no-network") != "no-network" for table in tables):
             found.append("the verifier asks for a network, and has only what `prepare` installed for it")
     return tuple(dict.fromkeys(found))

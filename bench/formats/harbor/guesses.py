@@ -38,8 +38,11 @@ def downloads(folder: Path, pattern: str = "*.sh") -> bool:
 
 def grades_a_server(solutions: Iterable[Path], tests: Iterable[Path]) -> bool:
     """Whether the reference leaves something running, and the tests connect to this machine."""
-    serves = any(_BACKGROUND.search(_code(folder, "*.sh")) for folder in solutions)
-    return serves and any(_LOOPBACK.search(_code(folder, "*.sh", "*.py")) for folder in tests)
+    return starts_a_server(solutions) and any(_LOOPBACK.search(_code(folder, "*.sh", "*.py")) for folder in tests)
+
+
+def starts_a_server(folders: Iterable[Path]) -> bool:
+    return any(_BACKGROUND.search(_code(folder, "*.sh")) for folder in folders)
 
 
 def asks_a_model(tests: Path) -> bool:

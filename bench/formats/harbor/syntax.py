@@ -9,8 +9,10 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.core.text import read_text
 
-_HEREDOC = re.compile(r"""(?:^|\s)\d*<<(-?)(["']?)([A-Za-z_][\w.-]*|\d+)\2""")
-_QUOTED = re.compile(r"""(?<!<<)(?<!<<-)(?<!\w)("[^"]*"|'[^']*')|\$\(\(.*?\)\)""")
+# The start of a here-document, or else something in which there can be none: quotes and arithmetic
+_HEREDOC = re.compile(
+    r"""(?<!\S)\d*<<(-?)[ \t]*(["']?)(\w[\w.-]*)\2|(?<!\w)(?:"[^"]*"|'[^']*')|\$?\(\(.*?\)\)"""
+)
 _VARIABLE = r"\$\w+|\$\{(?:[^{}]|\{[^{}]*\})*\}"
 _PIECE = re.compile(rf"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|{_VARIABLE}|\s+|\$\{{|.""", re.DOTALL)
 _IN_QUOTES = re.compile(rf"""\\["$\\]|{_VARIABLE}""")
@@ -55,7 +57,7 @@ def instructions(path: Path) -> Iterator[Instruction]:
         while text.rstrip(" \t").endswith("\\"):
             text = text.rstrip(" \t")[:-1] + next(meaningful, (0, ""))[1]
         takes_heredocs = re.match(r"\s*(ONBUILD\s+)?(RUN|COPY|ADD)\s", text, re.IGNORECASE)
-        starts = _HEREDOC.findall(_QUOTED.sub("", text)) if takes_heredocs else []
+        starts = [start for start in _HEREDOC.findall(text) if start[2]] if takes_heredocs else []
         yield Instruction.of(number, text, tuple(_heredoc(f"{path}:{number}", lines, *start) for start in starts))
 
 

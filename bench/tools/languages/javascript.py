@@ -49,7 +49,7 @@ def checks(fix: Fix) -> list[Shared]:
 
 
 def dependencies(fix: Fix) -> Dependencies | None:
-    if not any(path.endswith((".js", ".cjs", ".mjs", ".ts")) for path in (*fix.paths, *fix.tests)):
+    if not any(path.endswith((".js", ".cjs", ".mjs", ".ts")) for path in fix.paths):
         return None
     package = _package(fix)
     has_members = "workspaces" in package or "pnpm-workspace.yaml" in fix.paths

@@ -15,6 +15,7 @@ from bench.tools.languages import Dependencies
 
 _TEST_GROUPS = ("test", "tests", "testing")
 _REQUIREMENTS = r"(\w+[-_])?requirements([-_.]\w+)?\.txt|requirements/[\w-]+\.txt"
+_INSTALL = "python3 -m pip install --no-cache-dir"
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 
 
@@ -27,21 +28,23 @@ def checks(fix: Fix) -> list[Shared]:
 
 
 def dependencies(fix: Fix) -> Dependencies | None:
-    if not any(path.endswith(".py") for path in (*fix.paths, *fix.tests)):
+    if not any(path.endswith(".py") for path in fix.paths):
         return None
     top = next((top for top in ("src", "lib") if fix.matching(rf"{top}/.*\.py")), None)
     project, files = _toml(fix, "pyproject.toml"), fix.read(fix.matching(_REQUIREMENTS))
-    name = _name(str(_table(project, "project").get("name") or _table(project, "tool", "poetry").get("name") or ""))
-    wanted = [each for each in dict.fromkeys([*_declared(fix, project), "pytest"]) if _name(each) != name]
+    name = _own_name(fix, project)
+    declared = [each for each in _declared(fix, project) if _name(each) != name]
+    wanted = list(dict.fromkeys([*declared, "pytest"]))
     for_tests = [path for path in files if "test" in path] or [path for path in files if "dev" in path]
     listed = [word for path in files if path == "requirements.txt" or path in for_tests for word in ("-r", path)]
-    command = shlex.join(["python3", "-m", "pip", "install", "--no-cache-dir", *listed, "--", *wanted])
+    # In two calls, since a file with hashes allows nothing beside it.
+    commands = [f"{_INSTALL} {shlex.join(listed)}"] if listed else []
     if pins := _pins(fix, wanted, name):
-        constraints = f"printf '%s\\n' {shlex.join(pins)} > /tmp/pins.txt"
-        command = f"{constraints}; PIP_CONSTRAINT=/tmp/pins.txt {command}"
+        commands += [f"printf '%s\\n' {shlex.join(pins)} > /tmp/pins.txt", "export PIP_CONSTRAINT=/tmp/pins.txt"]
+    commands.append(f"{_INSTALL} -- {shlex.join(wanted)}")
     if name:  # a dependency may bring a release of the project itself, with the fix in it
-        command += f"; python3 -m pip uninstall -qy {name} || true"
-    return Dependencies(command, files if listed else {}, env=(("PYTHONPATH", top),) if top else ())
+        commands.append(f"python3 -m pip uninstall -qy {name} || true")
+    return Dependencies("; ".join(commands), files if listed else {}, env=(("PYTHONPATH", top),) if top else ())
 
 
 def _declared(fix: Fix, project: dict[str, Any]) -> Iterator[str]:
@@ -59,8 +62,28 @@ def _declared(fix: Fix, project: dict[str, Any]) -> Iterator[str]:
     lists += [_table(project, "project").get("dependencies"), _table(poetry, "dependencies")]
     lists += [_table(pipfile, "packages"), settings.get("options", {}).get("install_requires")]
     for each in lists:
-        items = each if isinstance(each, list | dict) else ()
+        items = [_requirement(*pair) for pair in each.items()] if isinstance(each, dict) else each or ()
         yield from (item for item in items if isinstance(item, str) and _name(item) not in ("", "python"))
+
+
+def _requirement(name: str, wanted: Any) -> str:
+    """From a table of Poetry's or Pipenv's. A constraint that pip has no way to write is left out."""
+    version = str(wanted.get("version", "") if isinstance(wanted, dict) else wanted).strip()
+    if near := re.fullmatch(r"([~^])(\d+(?:\.\d+)*)", version):
+        parts = near[2].split(".")
+        # ^ keeps the first number that is not 0, and ~ keeps two.
+        kept = 2 if near[1] == "~" else next((at for at, part in enumerate(parts, 1) if int(part)), len(parts))
+        return f"{name}>={near[2]},=={'.'.join(parts[:kept])}.*"
+    if re.fullmatch(r"\d[\w.*]*", version):
+        return f"{name}=={version}"
+    return name + version if re.fullmatch(r"([<>=!~]=?\s*[\w.*]+,?\s*)+", version) else name
+
+
+def _own_name(fix: Fix, project: dict[str, Any]) -> str:
+    script = fix.read(["setup.py"]).get("setup.py", b"").decode(errors="replace")
+    names = [_table(project, "project").get("name"), _table(project, "tool", "poetry").get("name")]
+    names += [*_setup_cfg(fix).get("metadata", {}).get("name", ()), *re.findall(r"\bname ?= ?[\"']([\w.-]+)", script)]
+    return _name(str(next(filter(None, names), "")))
 
 
 def _pins(fix: Fix, wanted: list[str], project: str) -> list[str]:

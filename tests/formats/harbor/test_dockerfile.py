@@ -84,6 +84,20 @@ class DockerfileTest(TempCase):
         commands = [step.argv[2] for step in self.read(text).setup]
         self.assertEqual(commands, ["cat <<'END' > f\n# kept\nCMD kept\nEND", "a\nb", "echo '<<no' $((1 <<2))"])
 
+    def test_a_here_documents_name_may_follow_a_space(self):
+        [step] = self.read("FROM x\nRUN cat > a.py << 'END'\nimport os\nEND").setup
+        self.assertEqual(step.argv[2], "cat > a.py << 'END'\nimport os\nEND")
+
+    def test_compiled_python_is_copied_only_where_its_source_is_gone(self):
+        files = dict.fromkeys(("d/a.py", "d/__pycache__/a.cpython-311.pyc", "d/e/__pycache__/b.cpython-311.pyc"), "")
+        self.assertEqual(self.copied("COPY d /d", files), ["/d/a.py", "/d/e/__pycache__/b.cpython-311.pyc"])
+
+    def test_a_base_images_shell_and_triggers_count(self):
+        write(self.tmp, {"Dockerfile": "FROM x\nRUN own"})
+        with mock.patch.object(ImageStore, "image", return_value=Image(shell=("zsh", "-c"), triggers=("RUN its",))):
+            steps = dockerfile.read(self.tmp / "Dockerfile", SourceOptions()).environment.setup
+        self.assertEqual([step.argv for step in steps], [("zsh", "-c", "its"), ("zsh", "-c", "own")])
+
     def test_instructions_that_cannot_affect_a_trial_change_nothing(self):
         inert = 'CMD ["sh"]\nEXPOSE 80\nLABEL a="b"\nVOLUME /v\nHEALTHCHECK --retries=1 CMD x\nSTOPSIGNAL 9\n'
         self.assertEqual(self.built(WHOLE + inert + "ONBUILD RUN x\nENTRYPOINT []"), self.built(WHOLE))

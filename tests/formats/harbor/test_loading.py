@@ -105,6 +105,8 @@ class LoadingTest(TempCase):
     def test_a_verifier_that_seems_to_need_a_network_gives_a_warning(self):
         self.assertIn("ask a model", self.load(files={"tests/judge.py": "import anthropic"}).warnings[0])
         self.assertIn("asks for a network", self.load('[verifier]\nnetwork_mode = "public"').warnings[0])
+        self.assertIn("ask a model", self.load('[verifier.env]\nK = "${JUDGE_API_KEY:-}"').warnings[0])
+        self.assertTrue(self.load('[verifier.env]\nOPENAI_API_KEY = "${JUDGE_KEY:-}"').asks_model)
         self.assertEqual(self.load().warnings, ())
 
     def test_a_new_task_whose_instruction_is_still_empty_loads_with_a_warning(self):

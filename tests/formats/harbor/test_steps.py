@@ -62,6 +62,11 @@ class StepsTest(SandboxCase):
         self.assertEqual(self.verdict("echo 1 > b", files=test), ("setup_failed", 0.5))
         self.assertEqual(self.verdict("true", files={"steps/one/workdir/setup.sh": "false"}), ("task_error", 0))
 
+    def test_a_protected_file_that_a_step_brings_reaches_the_verifier_as_the_task_has_it(self):
+        test = f"#!/bin/sh\ncat conftest.py > {REWARD}"
+        files = {"steps/one/workdir/conftest.py": "0.5", "steps/one/tests/test.sh": test}
+        self.assertEqual(self.verdict(f"echo 1 > conftest.py; {scoring(1, 1)}", files=files), ("low_reward", 0.75))
+
     def test_a_step_has_its_own_time_unless_the_operator_sets_one(self):
         agent, one = f"test -f ready || {{ echo 0 > a; sleep 0.4; }}; {scoring(1, 1)}", "agent.timeout_sec = 0.2"
         self.assertNotEqual(self.verdict(agent, one=one)[0], "passed")
