@@ -19,6 +19,7 @@ from .solution_calls import digest_of, piece_of
 
 MIN_SECONDS = 4  # for one input
 TIME_FACTOR = 4  # times what the reference takes for it
+EXPORT_SECONDS = 60  # for one input, where the reference is not timed
 
 _CALLS = f"{__package__}.solution_calls"
 # MBPP's functions whose result counts as a set, or only as being there, as that of a search with `re` does.
@@ -63,7 +64,7 @@ def run_tests(function: str, mbpp: bool) -> None:
     reference = _execute("problem.py", {})[function]
 
     def solution(*args: Any) -> Any:
-        result, pieces = _call(function, _FORMS.get(function, "") if mbpp else "", 0, args)
+        result, pieces = _call(function, _FORMS.get(function, "") if mbpp else "", EXPORT_SECONDS, args)
         return _joined(result, pieces, reference(*deepcopy(args))) if pieces else result
 
     names[function] = solution
@@ -108,8 +109,6 @@ def _expected(reference: Callable[..., Any], args: list[Any], form: str) -> tupl
 
 
 def _call(function: str, form: str, seconds: float, args: Sequence[object]) -> Any:
-    """0 seconds is no limit but that of the whole check."""
-
     def stop(*_: object) -> None:
         harness().fail("verify_timeout", f"The call with {_show(tuple(args))} was stopped after {seconds:.1f} s.")
 

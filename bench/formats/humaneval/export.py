@@ -7,7 +7,7 @@ from bench.core.task import Limits
 from bench.formats.humaneval.problem import Refused, parsed
 from bench.sandbox.launcher.init import GUESTS
 
-LIMITS = Limits(verify_seconds=180, memory_mb=4096)
+LIMITS = Limits(verify_seconds=900, memory_mb=4096)
 
 _CHECKER = f"from {GUESTS} import evalplus\n\nevalplus.run_tests({{function!r}}, mbpp={{mbpp}})\n"
 _DATA = re.compile(r"^( *(?:inputs|results) = )\[.*\]$", re.MULTILINE)
