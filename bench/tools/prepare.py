@@ -69,7 +69,8 @@ def prepare(
         store.forget(incomplete)
     for name, files in needs.items():
         if files & incomplete:
-            result.failed[name] = "its verifier lacked hosts; grant them with --allow-host"
+            cause = "its verifier lacked hosts, and it was not shown to be valid without them"
+            result.failed[name] = f"{cause}; grant them with --allow-host"
     result.ready = [task for task in tasks if task.id not in result.failed]
     if destination and result.ready:
         bundle.write(store, chain(*(needs[task.id] for task in result.ready)), destination)
