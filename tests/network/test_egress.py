@@ -157,6 +157,10 @@ class ProxyTest(NetworkCase):
             self.assertEqual(self.enterContext(listener.accept()[0]).recv(1), b"")
         self.assertEqual(len(self.trace.denials), 3)
 
+    def test_yarn_is_told_of_the_proxy_in_its_own_variable(self):
+        host, port = self.attach(egress("mirror.test"))
+        self.assertEqual(self.sandbox.env["YARN_HTTPS_PROXY"], f"http://{host}:{port}")
+
     def test_the_operators_own_proxy_is_used_after_the_same_checks(self):
         upstream = self.enterContext(Provider(PAGE))
         os.environ["http_proxy"] = f"http://me:pw@127.0.0.1:{upstream.port}"

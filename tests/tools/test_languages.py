@@ -71,6 +71,11 @@ class LanguagesTest(TempCase):
         self.assertTrue(javascript.dependencies(first).command.startswith("npm ci"))
         self.assertEqual(javascript.dependencies(fix("2")), javascript.dependencies(first))
 
+    def test_yarn_gets_its_settings_and_the_release_that_they_name(self):
+        files = {"package.json": '{"dependencies": {"a": "1"}}', "yarn.lock": "#\n__metadata:\n"}
+        files |= {".yarnrc.yml": "yarnPath: .yarn/releases/yarn.cjs", ".yarn/releases/yarn.cjs": ""}
+        self.assertEqual(javascript.dependencies(self.fix(files, "test/a.js")).files.keys(), files.keys())
+
     def test_go_runs_the_packages_whose_tests_or_test_data_changed(self):
         fix = self.fix({"go.mod": "module a\nrequire b v1.0.0\n", "go.sum": ""}, "x/y/testdata/a.json")
         self.assertEqual(go.checks(fix)[0].command[-1], "./x/y")

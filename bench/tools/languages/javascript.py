@@ -25,7 +25,8 @@ _INSTALLS = {
     "yarn.lock": "npx --yes yarn@1 install --frozen-lockfile",
 }
 _YARN_2 = "YARN_NODE_LINKER=node-modules npx --yes --package @yarnpkg/cli-dist yarn install --no-immutable"
-_MANIFESTS = "|".join([r"(.*/)?package\.json|\.npmrc|pnpm-workspace\.yaml|patches/.*", *map(re.escape, _INSTALLS)])
+_SETTINGS = r"\.npmrc|\.yarnrc(\.yml)?|\.yarn/(releases|plugins|patches)/.*|pnpm-workspace\.yaml|patches/.*"
+_MANIFESTS = "|".join([r"(.*/)?package\.json", _SETTINGS, *map(re.escape, _INSTALLS)])
 _NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _INSTALLED_BY = (*_NEEDS, "name", "peerDependenciesMeta", "overrides", "resolutions", "workspaces", "pnpm", "bin")
 
