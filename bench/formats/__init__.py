@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from types import ModuleType
 
 from bench.core.boundary import Boundary, holds_home, real_path
@@ -22,7 +22,6 @@ from bench.core.tree import Commit, Folder
 from bench.formats import suite
 from bench.formats.left_out import LeftOut, described
 from bench.workspace import commits
-from bench.workspace.nofollow import below
 
 FORMATS = {
     "harbor": "a Harbor task's folder",
@@ -250,5 +249,5 @@ def _overridden(task: Task, options: SourceOptions) -> Task:
 def _unprotected(task: Task, patterns: tuple[str, ...]) -> Policy:
     """A change in the workspace has a relative path, and the operator may well name it by its whole one."""
     workdir = task.brief.environment.workdir or WORKSPACE
-    relative = [inner or "." for pattern in patterns if (inner := below(pattern, workdir)) is not None]
+    relative = [str(path.relative_to(workdir)) for path in map(PurePosixPath, patterns) if path.is_relative_to(workdir)]
     return replace(task.policy, unprotect=(*task.policy.unprotect, *patterns, *relative), granted=patterns)

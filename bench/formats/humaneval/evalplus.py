@@ -8,8 +8,7 @@ from typing import Any
 from bench.core.task import Limits, Split, Task
 from bench.formats.fields import Fields
 from bench.formats.humaneval import mbpp, original
-from bench.formats.humaneval.problem import Refused, entry_point, make_task, parsed, task_id
-from bench.sandbox.launcher.init import GUESTS
+from bench.formats.humaneval.problem import EVALPLUS, Refused, entry_point, make_task, parsed, task_id
 
 GROUPS = ("base_input", "plus_input")
 # `test` and `assertion` are the original tests, whose inputs are base_input. EvalPlus runs neither, nor `contract`.
@@ -17,7 +16,7 @@ FIELDS = (*GROUPS, "atol", "test", "assertion")
 # The time is for the reference and the solution together, and each call has a limit of its own.
 LIMITS = Limits(verify_seconds=900, memory_mb=4096)
 
-_CHECKER = f"from {GUESTS} import evalplus\n\nevalplus.check_inputs({{function!r}}, mbpp={{mbpp}}, atol={{atol!r}})\n"
+_CHECKER = EVALPLUS + "evalplus.check_inputs({function!r}, mbpp={mbpp}, atol={atol!r})\n"
 _UNCHECKED = {"are_equivalent": "any answer", "sum_div": "0 for every input"}  # in the first release of MBPP+
 
 

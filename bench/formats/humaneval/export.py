@@ -4,12 +4,11 @@ import re
 from importlib.util import find_spec
 
 from bench.core.task import Limits
-from bench.formats.humaneval.problem import Refused, parsed
-from bench.sandbox.launcher.init import GUESTS
+from bench.formats.humaneval.problem import EVALPLUS, Refused, parsed
 
 LIMITS = Limits(verify_seconds=900, memory_mb=4096)
 
-_CHECKER = f"from {GUESTS} import evalplus\n\nevalplus.run_tests({{function!r}}, mbpp={{mbpp}})\n"
+_CHECKER = EVALPLUS + "evalplus.run_tests({function!r}, mbpp={mbpp})\n"
 _DATA = re.compile(r"^( *(?:inputs|results) = )\[.*\]$", re.MULTILINE)
 _LOOP = re.compile(r"^ *for i, .* in enumerate\((zip\()?inputs\b", re.MULTILINE)
 # Two slips in the published tests, and what EvalPlus itself does. With the first no answer passes, with the second any.

@@ -9,6 +9,9 @@ from bench.core.task import Brief, Limits, Policy, Solution, Split, Step, Task
 from bench.core.tree import Inline
 from bench.formats.fields import Fields
 
+# How a checker starts that judges by EvalPlus's rules. They lie beside the `candidate` module.
+EVALPLUS = "import importlib, candidate\n\nevalplus = importlib.import_module('.evalplus', candidate.__package__)\n"
+
 _PYTHON = ("python", "python3", "py")
 # How the ids of HumanEval-X and HumanEvalPack start. Their rows name the language nowhere else.
 _LANGUAGES = ("cpp", "go", "java", "javascript", "rust")

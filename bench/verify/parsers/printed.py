@@ -1,14 +1,19 @@
 """Results from what a test runner prints: `go test -v`, `cargo test`, TAP, Jest and others."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from bench.core.task import Shared
-from bench.sandbox import Result
 from bench.verify.parsers import Report, Status
 from bench.verify.parsers.lines import Lines, Reader, Results, Unreadable, read, with_newlines
-from bench.workspace.workspace import Workspace
+
+if TYPE_CHECKING:  # loading a task needs the tables here, and no sandbox
+    from bench.sandbox import Result
+    from bench.workspace.workspace import Workspace
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*+[A-Za-z]")
 _TAP_TEST = re.compile(
