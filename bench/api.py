@@ -15,6 +15,7 @@ from bench.core.options import AgentOptions, ImageOptions, JudgeOptions, ModelOp
 from bench.core.task import (
     Brief,
     Copy,
+    CopyFrom,
     Environment,
     Item,
     Judged,
@@ -48,7 +49,7 @@ __all__ = [  # noqa: RUF022
     "Scorer", "Episode", "CommandResult", "Judge", "Verdict", "Denial", "Validation", "Preparation", "Finding",
     "AgentOptions", "ImageOptions", "JudgeOptions", "ModelOptions", "RunOptions", "SourceOptions",
     "Run", "Record", "Key", "Candidate", "Work", "Change", "Ending", "Usage", "Trace", "Blobs",
-    "Task", "Brief", "Step", "Environment", "SetupCommand", "Copy", "Limits", "Policy", "Solution",
+    "Task", "Brief", "Step", "Environment", "SetupCommand", "Copy", "CopyFrom", "Limits", "Policy", "Solution",
     "Split", "Shared", "Script", "Judged", "Item", "Folder", "Inline", "Commit", "Stack",
 ]  # fmt: skip
 
