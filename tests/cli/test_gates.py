@@ -1,5 +1,8 @@
 """Exit statuses for CI: `--fail-under` and `compare --fail-on-loss`."""
 
+import io
+from contextlib import redirect_stdout
+
 from bench.cli import gate
 from tests.results.fixtures import make_run, record
 from tests.results.test_statistics import records
@@ -47,7 +50,8 @@ class StoredRunTest(TempCase):
 
     def test_an_error_stands_and_a_lone_baseline_is_gated(self):
         run = self.stored("a", records([(1, 0)], "baseline"))
-        self.assertEqual([gate.status(run, 0.5, usual) for usual in (1, 2)], [1, 2])
+        with redirect_stdout(io.StringIO()):
+            self.assertEqual([gate.status(run, 0.5, usual) for usual in (1, 2)], [1, 2])
 
     def test_only_a_loss_beyond_the_interval_fails(self):
         good, near, bad = (self.stored(str(n), records([(1, 1)] * n + [(1, 0)] * (10 - n))).folder for n in (10, 9, 1))

@@ -266,9 +266,10 @@ class GitTest(HomeCase):
 
     def test_a_fix_cannot_write_a_repositorys_configuration(self):
         tests = {"tests/.git/config": Side(b"100644", b""), "tests/test_a.py": Side(b"100644", b"")}
-        fix = Fix(Commit(self.private, self.head), Commit(self.private, self.head), "", tests, b"", (), None)
-        with mock.patch("bench.tools.bugfix.read", return_value=fix), mock.patch("bench.tools.mine._measured") as ran:
-            ran.side_effect = AssertionError
+        head = Commit(self.private, self.head)
+        fix = Fix(head, head, "", tests, b"", (), {}, frozenset(), is_merge=False)
+        measured = mock.patch("bench.tools.mine.Miner._measured", side_effect=AssertionError)
+        with mock.patch("bench.tools.bugfix.read", return_value=fix), measured:
             self.assertRaisesRegex(InputError, "do not use it", task_from_fix, self.tmp / "new", "HEAD", self.private)
 
     def test_ordinary_clones_are_read(self):

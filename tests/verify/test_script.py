@@ -16,7 +16,7 @@ class RewardTest(unittest.TestCase):
             b'{"a": 1, "b": 0.5}': 0.5,
             b"{}": None,
             b"1": None,
-            b'{"reward": true}': None,
+            b'{"reward": true}': 1,  # as in Harbor
             b'{"reward": "1"}': None,
             b'{"reward": 1, "b": NaN}': None,
             b'{"reward": 1' + b"0" * 5000 + b"}": None,
