@@ -34,7 +34,8 @@ class MiningCase(SandboxCase):
         return sorted(path.name for path in self.folder.iterdir() if path.is_dir())
 
     def assert_one_line(self, result, pattern):
-        self.assertEqual((result.returncode, result.stdout, len(result.stderr.splitlines())), (2, "", 1), result.stderr)
+        lines = [line for line in result.stderr.splitlines() if not line.startswith("Sandboxes start here only")]
+        self.assertEqual((result.returncode, result.stdout, len(lines)), (2, "", 1), result.stderr)
         self.assertRegex(result.stderr, pattern)
         self.assertFalse(self.folder.exists())
 

@@ -143,7 +143,7 @@ class GradingTest(Rows, SandboxCase):
     def test_a_call_has_a_time_limit_of_its_own(self):
         task = self.task(PLUS)
         hidden = dict(task.hidden.files)
-        hidden["check.py"] = hidden["check.py"].replace(b"\n\n", b"\nevalplus.MIN_SECONDS = 0.2\n")
+        hidden["check.py"] = hidden["check.py"].replace(b"\nevalplus.", b"\nevalplus.MIN_SECONDS = 0.2\nevalplus.")
         verdict = self.trial(replace(task, hidden=Inline.of(hidden)), "echo '    while 1: pass' >> solution.py")[1]
         self.assertEqual(verdict.reason, "verify_timeout")
         self.assertIn("The call with (2,) was stopped", verdict.detail)

@@ -107,6 +107,7 @@ class ImportTest(OwnStore, TempCase):
             self.assertEqual(self.unpacked("z").name, digest(whole)[7:])
             self.assert_refused(self.file(packed), "install the zstd program")
 
+    @needs_overlay
     def test_a_hard_link_into_a_lower_layer_gets_the_file_that_shows_there(self):
         hard = partial(link, kind=tarfile.LNKTYPE)
         base = {"usr/bin/a": "old", "usr/bin/b": hard("usr/bin/a"), "bin": link("usr/bin"), "gone": "", "d/x": ""}
