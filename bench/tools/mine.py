@@ -141,12 +141,12 @@ class Miner:
     def _measured(self, folder: Path, bare: Recipe, checks: Sequence[Shared], commit: str) -> Recipe:
         """With the first set-up under which the tests start."""
         images, dependencies = self.options.images, bare.dependencies
-        is_possible = bool(images.hosts or images.private_hosts) or not dependencies.online
+        is_possible = bool(images.hosts or images.private_hosts) or not dependencies.downloads
         proposed = (dependencies.command,) if dependencies.command and is_possible else ()
         setup = self.setup or proposed
         # A command that works only on the whole workspace gets a layer for each task.
         recipes = [replace(bare, setup=setup), replace(bare, setup=setup, shares=False)] if setup else []
-        if not self.setup and not (setup and dependencies.online):
+        if not self.setup and not (setup and dependencies.downloads):
             recipes.append(bare)
         failures = []
         for recipe in recipes:

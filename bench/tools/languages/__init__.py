@@ -19,7 +19,7 @@ class Dependencies:
 
     command: str = ""
     files: dict[str, bytes] = field(default_factory=dict)  # all that the command needs of the project
-    online: bool = True  # the command is useless without a network
+    downloads: bool = True  # the command is useless without a network
     program: str = ""  # that the tests need, and that bench's own Python does not bring
     env: Variables = ()  # for the task
     compiles: bool = False
