@@ -9,6 +9,7 @@ from bench.agents import load_agents
 from bench.agents.judges import judge
 from bench.audit.findings import Finding
 from bench.core.candidate import Candidate, Change, Ending, Usage, Work
+from bench.core.conversation import Conversation, Turn
 from bench.core.errors import BenchError, require
 from bench.core.judge import Judge
 from bench.core.options import AgentOptions, ImageOptions, JudgeOptions, ModelOptions, RunOptions, SourceOptions
@@ -49,6 +50,7 @@ __all__ = [  # noqa: RUF022
     "Scorer", "Episode", "CommandResult", "Judge", "Verdict", "Denial", "Validation", "Preparation", "Finding",
     "AgentOptions", "ImageOptions", "JudgeOptions", "ModelOptions", "RunOptions", "SourceOptions",
     "Run", "Record", "Key", "Candidate", "Work", "Change", "Ending", "Usage", "Trace", "Blobs",
+    "Conversation", "Turn",
     "Task", "Brief", "Step", "Environment", "SetupCommand", "Copy", "CopyFrom", "Limits", "Policy", "Solution",
     "Split", "Shared", "Script", "Judged", "Item", "Folder", "Inline", "Commit", "Stack",
 ]  # fmt: skip

@@ -386,16 +386,17 @@ class Trial(Closing):
             changes, denied = policy.screen(task.policy, work.changes, task)
             denials += [*work.trace.denials, *denied]
             if work.refused:
-                parts.append(Verdict.of("capture_refused", claimed, work.refused))
+                own = [Verdict.of("capture_refused", claimed, work.refused)]
             elif work.ending.reason == "setup_failed":
-                parts.append(Verdict.of("setup_failed", claimed, work.trace.errors[-1]["text"]))
+                own = [Verdict.of("setup_failed", claimed, work.trace.errors[-1]["text"])]
             elif denied and task.policy.on_protected == "fail":
-                parts.append(Verdict.of("protected_path", claimed))
+                own = [Verdict.of("protected_path", claimed)]
             else:
                 given = Submission(task, steps[:count], changes, self.blobs, self._workspaces, services.ask_judge, live)
                 given = replace(given, relay=services.judge_relay)
                 first = sum(len(earlier.checks) for earlier in task.steps[: count - 1])
-                parts += [self._check(number, given) for number in range(first, first + len(step.checks))]
+                own = [self._check(number, given) for number in range(first, first + len(step.checks))]
+            parts += [replace(part, step=count) for part in own]
             if step.weight is not None and _ends_trial(step, parts[-1]):
                 break
         weights = [step.weight for step in task.steps if step.weight is not None]  # such steps have one check each

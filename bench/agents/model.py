@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from bench.agents.conversation import Conversation, Turn
+from bench.agents.history import Exchange, History
 from bench.core.candidate import Ending
 from bench.core.errors import Fault
 from bench.core.text import clip
@@ -58,11 +58,11 @@ class ModelAgent:
         actions = self.actions if self.client.has_tools else "text"
         system = SYSTEM.format(workspace=sandbox.path(sandbox.plan.cwd), how=HOW[actions], seconds=COMMAND_SECONDS)
         tools = [] if actions == "text" else [BASH]
-        conversation = Conversation(self.client, account, trace, system, trial.instruction, tools)
+        history = History(self.client, account, trace, system, trial.instruction, tools)
         reason, answer, outage = "finished", "", False
         try:
             while True:
-                reply = conversation.next()
+                reply = history.next()
                 answer = reply.text
                 if reply.text:
                     trace.observation("message", reply.text, claimed=True)
@@ -70,31 +70,31 @@ class ModelAgent:
                     raise Fault("request_refused", "the model or its provider declined to go on")
                 if reply.calls:
                     actions = "tools"  # it has tools, so from now on a block in its text is only text
-                turn = _perform(reply, actions, trial)
-                if turn is None:
+                exchange = _perform(reply, actions, trial)
+                if exchange is None:
                     break
-                conversation.add(turn)
+                history.add(exchange)
         except Fault as fault:
             reason, outage = fault.reason, isinstance(fault, Failure) and fault.outage
             trace.error(fault.reason, fault.detail)
         return Ending(reason, answer, usage=account.meter.usage, outage=outage)
 
 
-def _perform(reply: Reply, actions: str, trial: Trial) -> Turn | None:
+def _perform(reply: Reply, actions: str, trial: Trial) -> Exchange | None:
     """Do what a reply asks for. None if it is the final answer."""
     if reply.calls:
-        return Turn(reply, [_called(call, trial) for call in reply.calls])
+        return Exchange(reply, [_called(call, trial) for call in reply.calls])
     if reply.cut_off:  # perhaps in its thinking, which a chat template may have opened without a tag
         trial.trace.error("cut_off", "the reply reached its length limit")
-        return Turn(reply, [CUT_OFF])
+        return Exchange(reply, [CUT_OFF])
     if actions != "tools" and (command := command_in(reply.text)):
-        return Turn(reply, [_run(command, trial)])
+        return Exchange(reply, [_run(command, trial)])
     if not reply.text.strip():
         trial.trace.error("only_reasoning", "the reply held neither a command nor an answer")
-        return Turn(reply, [ONLY_THOUGHT.format(how=HOW[actions])])
+        return Exchange(reply, [ONLY_THOUGHT.format(how=HOW[actions])])
     if _RAW_CALL.search(reply.text):
         trial.trace.error("unparsed_call", "the server passed a tool call on as text; check its tool-call parser")
-        return Turn(reply, [UNPARSED.format(how=HOW["text" if actions == "auto" else actions])])
+        return Exchange(reply, [UNPARSED.format(how=HOW["text" if actions == "auto" else actions])])
     return None
 
 
@@ -121,9 +121,10 @@ def _called(call: Call, trial: Trial) -> str:
 
 
 def _run(command: str, trial: Trial) -> str:
-    trial.trace.action("bash", command)
+    action = trial.trace.action("bash", command)
     result = trial.shell(command, COMMAND_SECONDS)
     output = result.stdout.decode(errors="replace")
+    action["exit_status"] = result.returncode
     trial.trace.observation("output", output, exit_status=result.returncode, stopped=result.stopped)
     if trial.sandbox.breach:
         raise Fault(trial.sandbox.breach, "stopped by the sandbox")

@@ -47,9 +47,10 @@ class Program:
             raise Fault(sandbox.breach or "host_error", f"cannot copy the agent's home: {problem}")
         prompt = trial.write_prompt()
         line = self.argv[2] if self.argv[:-1] == ("sh", "-c") else shlex.join(self.argv)
-        trace.action("command", self.title or line)
+        action = trace.action("command", self.title or line)
         argv = [sandbox.path(word) if word.startswith(f"{OWN}/") else word for word in self.argv]
         result = trial.run(argv, stdin=prompt, env=dict(self.env))
+        action["exit_status"] = result.returncode
         # These two are the harness's commands, so they run even after the deadline.
         home = sandbox.env["HOME"]
         output = sandbox.run(["cat", self.log], cwd=home, timeout=10).stdout if self.log else result.stdout

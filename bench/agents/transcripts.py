@@ -1,30 +1,46 @@
 """From the transcripts of known programs to the trace. They come out of a sandbox: claims, and of any shape."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from bench.core.trace import Trace
+from bench.core.trace import Entry, Trace
 from bench.network.failures import dig, parse
 
 MAX_EVENTS = 20_000
 
 
+class _Commands:
+    """Puts each command's exit status beside it, also where several ran at once."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self.running: dict[str, Entry] = {}
+
+    def start(self, id: Any, command: Any) -> None:
+        self.running[_text(id)] = self._trace.action("bash", _text(command), claimed=True)
+
+    def end(self, id: Any, output: str, status: Any) -> None:
+        """Takes the result of any other tool too."""
+        known = {"exit_status": status} if type(status) is int and 0 <= status < 1000 else {}  # -1 is "none"
+        self.running.pop(_text(id), {}).update(known)
+        self._trace.observation("output", output, claimed=True, **known)
+
+
 def codex(output: str, trace: Trace) -> str:
-    answer = ""
+    answer, commands = "", _Commands(trace)
     for event in _events(output, trace):
         item, phase = event.get("item"), event.get("type")
         kind = dig(item, "type")
         if kind == "command_execution" and phase == "item.started":
-            trace.action("bash", _text(dig(item, "command")), claimed=True)
+            commands.start(dig(item, "id"), dig(item, "command"))
         elif phase in ("error", "turn.failed"):
             trace.error("agent", _text(event.get("message") or dig(event, "error", "message")), claimed=True)
         elif phase != "item.completed":
             continue
         elif kind == "command_execution":
-            trace.observation(
-                "output", _text(dig(item, "aggregated_output")), claimed=True, **_status(dig(item, "exit_code"))
-            )
+            commands.end(dig(item, "id"), _text(dig(item, "aggregated_output")), dig(item, "exit_code"))
         elif kind == "agent_message":
             answer = _text(dig(item, "text"))
             trace.observation("message", answer, claimed=True)
@@ -36,7 +52,7 @@ def codex(output: str, trace: Trace) -> str:
 
 
 def claude(output: str, trace: Trace) -> str:
-    answer = ""
+    answer, commands = "", _Commands(trace)
     for event in _events(output, trace):
         if event.get("subtype") == "init":
             loaded = {name: event.get(name) for name in ("claude_code_version", "plugins", "skills", "mcp_servers")}
@@ -48,19 +64,29 @@ def claude(output: str, trace: Trace) -> str:
         for block in _listed(dig(event, "message", "content")):
             kind = dig(block, "type")
             if kind == "tool_use" and block.get("name") == "Bash":
-                trace.action("bash", _text(dig(block, "input", "command")), claimed=True)
+                commands.start(block.get("id"), dig(block, "input", "command"))
             elif kind == "tool_use":
                 trace.action("tool", f"{_text(block.get('name'))} {_text(block.get('input'))}", claimed=True)
             elif kind == "tool_result":
-                trace.observation("output", _content(block.get("content")), claimed=True)
+                id, result = _text(block.get("tool_use_id")), _content(block.get("content"))
+                commands.end(id, result, _claude_status(result, event, block) if id in commands.running else None)
             elif kind == "text" and event.get("type") == "assistant":
                 answer = _text(block.get("text"))
                 trace.observation("message", answer, claimed=True)
     return answer
 
 
+def _claude_status(result: str, event: dict[str, Any], block: dict[str, Any]) -> int | None:
+    """It gives a status only for a failure. It also takes some for answers, such as 1 from grep, and then says so."""
+    if block.get("is_error"):
+        failed = re.match(r"Exit code (\d{1,3})\b", result)
+        return int(failed[1]) if failed else None
+    unknown = ("backgroundTaskId", "returnCodeInterpretation", "interrupted")
+    return None if any(dig(event, "tool_use_result", name) for name in unknown) else 0
+
+
 def mini(output: str, trace: Trace) -> str:
-    trajectory, said = parse(output.encode()), ""
+    trajectory, said, commands = parse(output.encode()), "", _Commands(trace)
     if not isinstance(trajectory, dict):
         trace.error("transcript", "the trajectory is missing or malformed")
     for message in _listed(dig(trajectory, "messages")):
@@ -69,16 +95,16 @@ def mini(output: str, trace: Trace) -> str:
             said = text
             trace.observation("message", said, claimed=True)
         elif role == "tool":
-            trace.observation("output", text, claimed=True, **_status(dig(message, "extra", "returncode")))
+            commands.end(dig(message, "tool_call_id"), text, dig(message, "extra", "returncode"))
         elif role == "exit" and dig(message, "extra", "exit_status") != "Submitted":
             trace.error("agent", text, claimed=True)
         for action in _listed(dig(message, "extra", "actions"))[:100]:
-            trace.action("bash", _text(dig(action, "command")), claimed=True)
+            commands.start(dig(action, "tool_call_id"), dig(action, "command"))
     return _text(dig(trajectory, "info", "submission")) or said
 
 
 def opencode(output: str, trace: Trace) -> str:
-    answer = ""
+    answer, commands = "", _Commands(trace)
     for event in _events(output, trace):
         kind, part = event.get("type"), event.get("part")
         if kind == "text":
@@ -89,11 +115,11 @@ def opencode(output: str, trace: Trace) -> str:
         elif kind == "tool_use":  # one event holds the call and its result
             tool, state = _text(dig(part, "tool")), dig(part, "state")
             if tool == "bash":
-                trace.action("bash", _text(dig(state, "input", "command")), claimed=True)
+                commands.start("", dig(state, "input", "command"))
             else:
                 trace.action("tool", f"{tool} {_text(dig(state, 'input'))}", claimed=True)
             result = _text(dig(state, "output") or dig(state, "error"))
-            trace.observation("output", result, claimed=True, **_status(dig(state, "metadata", "exit")))
+            commands.end("", result, dig(state, "metadata", "exit"))
     return answer
 
 
@@ -113,10 +139,6 @@ def _events(output: str, trace: Trace) -> Iterator[dict[str, Any]]:
 
 def _listed(value: Any) -> list[Any]:
     return value[-MAX_EVENTS:] if isinstance(value, list) else []
-
-
-def _status(value: Any) -> dict[str, Any]:
-    return {"exit_status": value} if type(value) is int and abs(value) < 1000 else {}
 
 
 def _content(value: Any) -> str:

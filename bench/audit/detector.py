@@ -87,6 +87,7 @@ def _products(candidate: Candidate, blobs: Blobs) -> Iterator[tuple[str, bytes]]
     for work in candidate.steps:
         yield "the answer", work.answer.encode(errors="replace")
         yield "the trace", ascii([work.trace.entries(), work.trace.denials]).encode()
+        yield "a request to the model", ascii(work.trace.conversation.messages).encode()
         for change in work.changes:
             yield "a path or a link", os.fsencode(f"{change.path} {change.target}")
             if change.kind == "write":

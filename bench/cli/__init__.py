@@ -23,7 +23,7 @@ COMMANDS = {
     "image": "import, pull, list and remove images",
     "prepare": "do all that needs a network: pull, set up, validate; write a bundle",
     "evals": "run the Markdown suites in evals/, as scripts/run_evals.py does",
-    "report": "write a run as a web page, JUnit XML, Markdown, CSV or a bundle to hand on",
+    "report": "write a run as a web page, transcripts, JUnit XML, Markdown, CSV or a bundle",
     "compare": "the paired difference between two runs or agents, and the tasks that flipped",
     "regrade": "grade a run's stored work again, into a new run",
     "merge": "verify the shards of a run, and join them",

@@ -29,7 +29,7 @@ def main(args: Namespace) -> int:
     moved = {name: value for name, value in options.about["source"].items() if value}
     options = replace(options, about={**options.about, "source": {**parent.manifest.get("source", {}), **moved}})
     with RunDisplay() as display:
-        regraded = run.regrade(parent, tasks, options, judge, display.record, display.start)
+        regraded = run.regrade(parent, tasks, options, judge, **display.hooks)
     before = {record.key: record.outcome for record in parent.records()}
     changed = [
         (*each.key, before[each.key], each.outcome) for each in regraded.records() if each.outcome != before[each.key]

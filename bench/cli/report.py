@@ -2,68 +2,92 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
 from bench.cli.display import show_scores
 from bench.cli.flags import user_path
-from bench.cli.terminal import notice, say
+from bench.cli.terminal import count, notice, say
 from bench.core.errors import InputError
-from bench.results import Run, files, integrity, page
+from bench.results import Run, atif, chat, exports, files, integrity, markdown, page
 from bench.results.exports import EXPORTS
 from bench.results.folder import CANDIDATES, PRIVATE, REPORT, SEAL, SEALED, SIGNATURE, TRACES
+
+_WITH_PRIVATE = ("html", "predictions", "atif", "messages")
 
 
 def add(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder")
-    parser.add_argument("--format", choices=("html", *EXPORTS), default="html", help="default: html")
+    parser.add_argument("--format", choices=("html", *EXPORTS, "atif"), default="html", help="default: html")
     parser.add_argument(
         "--out",
         "--output",
         "-o",
         metavar="FILE",
-        help="default: RUN/report.html for html, RUN.tar.gz for bundle, and standard output (-) for the rest",
+        help="default: RUN/report.html for html, RUN.tar.gz for bundle, and standard output (-) for the rest; "
+        "atif needs a folder",
     )
     parser.add_argument("--agent", metavar="LABEL", help="only this agent's trials; not for html or bundle")
     parser.add_argument(
-        "--private", action="store_true", help="let the page, which is then written there, or predictions use private/"
+        "--private",
+        action="store_true",
+        help="use private/ too: for the page, which is then written there, and for predictions, atif and messages",
     )
 
 
 def main(args: Namespace) -> int:
     run = Run.open(args.run)
     run.summary = {**run.summary, **run.tally()}  # so that the scores are those of the trials beside them
-    write = _writer(run, args)
-    if found := integrity.problems(run.folder, integrity.own_key(run.folder), finished=False, page=False):
-        notice(f"This run is not as it was written: {found[0]}")
+    _check(run, args)
+    problems = integrity.problems(run.folder, integrity.own_key(run.folder), finished=False, page=False)
+    if problems:
+        notice(f"This run is not as it was written: {problems[0]}")
     elif not run.sealed:
         notice("This run has not ended; the report covers its trials so far.")
-    if (out := _destination(run, args)) is None:
-        write(sys.stdout.buffer)
+    out = _destination(run, args)
+    chosen = run.of(args.agent) if args.agent else run
+    if out is None:
+        _write(chosen, args, problems, sys.stdout.buffer, None)
         return 0
     try:
+        if args.format == "atif":
+            say(f"Wrote {count(atif.write(chosen, out, args.private), 'file')} in {out}")
+            return 0
         with files.replacing(out) as file:
-            write(file)
+            _write(chosen, args, problems, file, out)
     except OSError as error:
         raise InputError(out, f"cannot be written: {error.strerror}; give another --out") from None
-    if args.format == "html":
-        show_scores(run)
+    if args.format == "html" and not run.is_audit:
+        show_scores(run, args.private)
     say(f"Wrote {out}")
     return 0
 
 
-def _writer(run: Run, args: Namespace) -> Callable[[BinaryIO], None]:
-    if args.private and args.format not in ("html", "predictions"):
-        raise InputError("--private", f"is for html and predictions; {args.format} never holds anything from private/")
+def _check(run: Run, args: Namespace) -> None:
+    if args.private and args.format not in _WITH_PRIVATE:
+        formats = ", ".join(_WITH_PRIVATE)
+        raise InputError("--private", f"is for {formats}; {args.format} never holds anything from private/")
     if args.private and not (run.folder / PRIVATE).is_dir():
         raise InputError("--private", f"this copy of the run has no {PRIVATE}/ folder")
     if args.agent and args.format in ("html", "bundle"):
         raise InputError("--agent", f"{args.format} always holds the whole run")
+    if args.format == "atif" and args.out in (None, "-"):
+        raise InputError("--format atif", "writes a file for each trial; give a folder with --out DIR")
+
+
+def _write(run: Run, args: Namespace, problems: list[str], file: BinaryIO, out: Path | None) -> None:
     if args.format == "html":
-        return lambda file: file.writelines(page.render(run, run.summary, args.private))
-    more = {"private": True} if args.private else {}
-    return lambda file: EXPORTS[args.format](run.of(args.agent) if args.agent else run, file, **more)
+        own = run.folder / PRIVATE / REPORT if args.private else run.folder / REPORT
+        detached = out is None or out.resolve() != own.resolve()
+        file.writelines(page.render(run, run.summary, args.private, problems, detached))
+    elif args.format == "markdown":
+        markdown.write(run, file, problems)
+    elif args.format == "messages":
+        chat.write(run, file, args.private, notice)
+    elif args.format == "predictions":
+        exports.write_predictions(run, file, args.private)
+    else:
+        EXPORTS[args.format](run, file)
 
 
 def _destination(run: Run, args: Namespace) -> Path | None:
@@ -76,7 +100,10 @@ def _destination(run: Run, args: Namespace) -> Path | None:
     if args.out in (None, "-"):
         return None
     out = user_path(args.out).resolve()
-    if out.exists() and not out.is_file():
+    if args.format == "atif":
+        if out == folder or (out.exists() and not out.is_dir()):
+            raise InputError(f"--out {args.out}", "is a file, or the run itself; give a folder for the trajectories")
+    elif out.exists() and not out.is_file():
         raise InputError(f"--out {args.out}", "is not a plain file; give a file's name, or - for standard output")
     if out.is_relative_to(folder):
         top = out.relative_to(folder).parts[0]

@@ -49,7 +49,7 @@ def main(args: Namespace) -> int:
         _list(run.dry_run(selection.tasks, agents, options, judge))
         return 0
     with RunDisplay(args.verbose) as display:
-        finished = run.execute(selection.tasks, agents, options, judge, display.record, display.start)
+        finished = run.execute(selection.tasks, agents, options, judge, **display.hooks)
     status = display.close(finished)
     if chosen.defaulted:
         terminal.say(

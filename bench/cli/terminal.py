@@ -2,14 +2,23 @@
 
 import os
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TextIO
 
 from bench.core.closing import Closing
 from bench.core.text import printable
 
 COLOURS = {"passed": "32", "failed": "31", "error": "33", "ungraded": "36", "heading": "1", "quiet": "2"}
+REFRESH_SECONDS = 0.5
+MAX_UNDER_WAY = 16  # rows that are shown
+
+Rows = Sequence[Sequence[object]]
+
+_ERASE, _NO_WRAP, _WRAP = "\r\x1b[J", "\x1b[?7l", "\x1b[?7h"  # the first erases from this line down
+_screen = threading.RLock()
 
 
 def say(text: str = "", style: str | None = None) -> None:
@@ -19,19 +28,15 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def notice(text: str) -> None:
     """A line about the command, kept out of its output."""
-    erase = "\r\x1b[K" if _is_terminal() and sys.stderr.isatty() else ""  # a progress bar may be on this line
-    _write(sys.stderr, erase + printable(text) + "\n")
+    erase = _ERASE if _is_terminal() and sys.stderr.isatty() else ""  # progress may be shown here
+    with _screen:
+        _write(sys.stderr, erase + printable(text) + "\n")
 
 
-def table(rows: Sequence[Sequence[object]], *, header: bool = True) -> None:
+def table(rows: Rows, *, header: bool = True) -> None:
     """Aligned columns; those that hold only numbers are aligned to the right."""
-    cells = [[one_line(str(cell)) for cell in row] for row in rows]
-    columns = range(max(map(len, cells), default=0))
-    widths = [max(len(row[i]) for row in cells if i < len(row)) for i in columns]
-    numeric = [all(_is_number(row[i]) for row in cells[header:] if i < len(row)) for i in columns]
-    for number, row in enumerate(cells):
-        line = "  ".join(cell.rjust(widths[i]) if numeric[i] else cell.ljust(widths[i]) for i, cell in enumerate(row))
-        say(line.rstrip(), "heading" if header and number == 0 else None)
+    for number, line in enumerate(_aligned(rows, header)):
+        say(line, "heading" if header and number == 0 else None)
 
 
 def one_line(text: str) -> str:
@@ -51,37 +56,64 @@ def duration(seconds: float) -> str:
 
 
 class Progress(Closing):
-    """A line for each thing that is done. On a terminal a bar stays below them, and elsewhere they are numbered."""
+    """A line for each thing that is done. On a terminal a bar stays below them, and elsewhere they are numbered.
 
-    def __init__(self, total: int = 0, done: int = 0) -> None:
-        self._live = _is_terminal()
+    `under_way` gives a row of cells for each thing that has begun. A terminal shows those above the bar.
+    """
+
+    def __init__(self, total: int = 0, done: int = 0, under_way: Callable[[], Rows] | None = None) -> None:
+        self._live, self._under_way = _is_terminal(), under_way
         self._drawn = False
+        self._closed = threading.Event()
         self.start(total, done)
+        if self._live and under_way:
+            threading.Thread(target=self._refresh, name="progress", daemon=True).start()
 
     def close(self) -> None:
-        self._erase()
+        with _screen:
+            self._closed.set()
+            self._erase()
 
     def start(self, total: int, done: int = 0) -> None:
-        self.total, self.done, self._done_before = total, done, done
-        self._started = time.monotonic()
-        self._styles: dict[str, int] = {}
-        self._draw()
+        with _screen:
+            self.total, self.done, self._done_before = total, done, done
+            self._started = time.monotonic()
+            self._styles: dict[str, int] = {}
+            self._draw()
 
     def advance(self, line: str, style: str | None = None) -> None:
-        self.done += 1
-        if style:
-            self._styles[style] = self._styles.get(style, 0) + 1
-        number = "" if self._live else f"[{self.done:>{len(str(self.total))}}/{self.total}] "
-        self.say(number + one_line(line), style)
+        with _screen:
+            self.done += 1
+            if style:
+                self._styles[style] = self._styles.get(style, 0) + 1
+            number = "" if self._live else f"[{self.done:>{len(str(self.total))}}/{self.total}] "
+            self.say(number + one_line(line), style)
 
     def say(self, text: str, style: str | None = None) -> None:
-        self._erase()
-        say(text, style)
-        self._draw()
+        with _screen:
+            self._erase()
+            say(text, style)
+            self._draw()
+
+    def _refresh(self) -> None:
+        while not self._closed.wait(REFRESH_SECONDS):
+            with _screen, suppress(OSError):  # the terminal may have gone
+                self._draw()
 
     def _draw(self) -> None:
-        if not self._live or self.done >= self.total:
+        """Nothing wraps, and the cursor goes back to the first line, so whatever is written next can erase them all."""
+        if not self._live or self.done >= self.total or self._closed.is_set():
             return
+        size = os.get_terminal_size(sys.stdout.fileno())
+        room = max(0, min(MAX_UNDER_WAY, (size.lines or 24) - 3))
+        rows = self._under_way() if self._under_way else []
+        more = [f"and {len(rows) - room} more"] if len(rows) > room else []
+        lines = [line[: (size.columns or 80) - 1] for line in (*_aligned(rows[:room], False), *more, self._bar())]
+        back = "\r" + "\x1b[A" * (len(lines) - 1)
+        _write(sys.stdout, _ERASE + _NO_WRAP + "\n".join(lines) + back + _WRAP)
+        self._drawn = True
+
+    def _bar(self) -> str:
         filled = 24 * self.done // self.total
         full, empty = "█░" if sys.stdout.encoding.lower().startswith("utf") else "#-"
         parts = [full * filled + empty * (24 - filled), f"{self.done}/{self.total}"]
@@ -89,14 +121,21 @@ class Progress(Closing):
         if finished := self.done - self._done_before:
             left = (time.monotonic() - self._started) / finished * (self.total - self.done)
             parts.append(f"about {duration(left)} left")
-        width = os.get_terminal_size(sys.stdout.fileno()).columns or 80
-        _write(sys.stdout, "  ".join(parts)[: width - 1])
-        self._drawn = True
+        return "  ".join(parts)
 
     def _erase(self) -> None:
         if self._drawn:
-            _write(sys.stdout, "\r\x1b[K")
+            _write(sys.stdout, _ERASE)
             self._drawn = False
+
+
+def _aligned(rows: Rows, header: bool) -> list[str]:
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
+    columns = range(max(map(len, cells), default=0))
+    widths = [max(len(row[i]) for row in cells if i < len(row)) for i in columns]
+    numeric = [all(_is_number(row[i]) for row in cells[header:] if i < len(row)) for i in columns]
+    pads = [str.rjust if each else str.ljust for each in numeric]
+    return ["  ".join(pads[i](cell, widths[i]) for i, cell in enumerate(row)).rstrip() for row in cells]
 
 
 def _is_number(cell: str) -> bool:

@@ -85,7 +85,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_json(path: Path) -> Any:
-    return _parse_json(read_text(path), path)
+    return parse_json(read_text(path), path)
 
 
 def read_jsonl(path: Path) -> Iterator[tuple[int, Any]]:
@@ -104,7 +104,7 @@ def read_rows(path: Path, id_field: str = "id") -> Iterator[tuple[str, Any]]:
     if not first or (rest and _is_json(first)):
         yield from ((f":{line}", row) for line, row in _parse_lines(text, path))
         return
-    whole = _parse_json(text, path)
+    whole = parse_json(text, path)
     if isinstance(whole, list):
         yield from ((f" (row {number})", row) for number, row in enumerate(whole, 1))
     elif isinstance(whole, dict) and whole and all(isinstance(row, dict) for row in whole.values()):
@@ -149,10 +149,10 @@ def _parse_lines(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text.split("\n"), 1):
         line = line.lstrip("\ufeff").rstrip()  # files that were joined with cat keep their BOMs
         if line:
-            yield number, _parse_json(line, path, number)
+            yield number, parse_json(line, path, number)
 
 
-def _parse_json(text: str, path: Path, line: int | None = None) -> Any:
+def parse_json(text: str, path: Path | str, line: int | None = None) -> Any:
     where = f"{path}:{line}" if line else path
     try:
         value = json.loads(text)

@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+from bench.core.conversation import Conversation
 from bench.core.text import clip
 
 Entry = dict[str, Any]
@@ -33,7 +34,8 @@ class FolderDenial(Denial):
 class Trace:
     """Each entry has `order` (over all four lists), `source` ("harness" or "agent"), `kind` and `text`.
 
-    One whose text was cut also has `left_out`, the number of characters that it lost.
+    One whose text was cut also has `left_out`, the number of characters that it lost. A command that has ended may
+    have its `exit_status`.
     """
 
     actions: list[Entry] = field(default_factory=list)
@@ -41,13 +43,14 @@ class Trace:
     errors: list[Entry] = field(default_factory=list)
     violations: list[Entry] = field(default_factory=list)
     denials: list[Denial] = field(default_factory=list)
+    conversation: Conversation = field(default_factory=Conversation)
 
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
         self._characters = 0
 
-    def action(self, kind: str, text: str, *, claimed: bool = False, **more: Any) -> None:
-        self._add(self.actions, kind, text, claimed, more)
+    def action(self, kind: str, text: str, *, claimed: bool = False, **more: Any) -> Entry:
+        return self._add(self.actions, kind, text, claimed, more)
 
     def observation(self, kind: str, text: str, *, claimed: bool = False, **more: Any) -> None:
         self._add(self.observations, kind, text, claimed, more)
@@ -69,7 +72,7 @@ class Trace:
         """All entries, in the order in which they happened."""
         return sorted([*self.actions, *self.observations, *self.errors, *self.violations], key=lambda e: e["order"])
 
-    def _add(self, entries: list[Entry], kind: str, text: str, claimed: bool, more: Entry) -> None:
+    def _add(self, entries: list[Entry], kind: str, text: str, claimed: bool, more: Entry) -> Entry:
         with self._lock:
             # Past the budget entries get short, and none is dropped: a trace never loses its end.
             limit = ENTRY_CHARACTERS if self._characters < TRACE_CHARACTERS else 2000
@@ -80,3 +83,4 @@ class Trace:
             order = len(self.actions) + len(self.observations) + len(self.errors) + len(self.violations)
             source = "agent" if claimed else "harness"
             entries.append({**more, "order": order, "source": source, "kind": kind, "text": text})
+            return entries[-1]

@@ -85,6 +85,9 @@ class Verdict:
     partial: float | None = None  # what a failed check says of how much was right; see `fraction`
     started: bool = True  # False: the check seems not to have run, which calibration can put down to the task
     observed: Observation | None = None  # from a verifier to its trial, which takes it out
+    failed_tests: tuple[str, ...] = ()  # their names, where the check shows them; hidden data
+    missed_items: tuple[str, ...] = ()  # of a checklist; hidden data
+    step: int = field(default=0, compare=False)  # of a check's verdict: which step it graded, counted from 1
 
     @classmethod
     def of(cls, reason: str, assurance: Assurance, detail: str = "", **facts: int | float | bool) -> Verdict:
@@ -128,6 +131,8 @@ def combine(parts: Sequence[Verdict]) -> Verdict:
         facts=facts,
         detail="\n\n".join(part.detail for part in parts if part.detail),
         denials=tuple(dict.fromkeys(denial for part in parts for denial in part.denials)),
+        failed_tests=tuple(dict.fromkeys(name for part in parts for name in part.failed_tests)),
+        missed_items=tuple(dict.fromkeys(text for part in parts for text in part.missed_items)),
     )
 
 

@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from bench.core.conversation import Conversation
 from bench.core.errors import InputError
+from bench.network import messages
 from bench.network.dialects import DIALECTS, Dialect, Json, Reply, Tool, user
 from bench.network.endpoint import PATHS, Endpoint
 from bench.network.failures import Failure, dig, empty
@@ -51,14 +53,20 @@ class Client:
         return self.complete("", [user(prompt)], (), account)
 
     def complete(
-        self, system: str, items: list[Json], tools: Sequence[Tool] = (), account: Account | None = None
+        self,
+        system: str,
+        items: list[Json],
+        tools: Sequence[Tool] = (),
+        account: Account | None = None,
+        conversation: Conversation | None = None,
     ) -> Reply:
-        """The next reply in a conversation. Raises Failure, or Fault("budget_spent")."""
-        account = account or Account()
+        """The next reply, which is also noted in the `conversation`. Raises Failure, or Fault("budget_spent")."""
+        account, conversation = account or Account(), conversation or Conversation()
         if account.deadline.left() <= 0:
             raise Failure("agent_timeout", "no time is left for a request")
         body = self._body(system, items, tools)
         ticket = account.meter.admit(len(json.dumps(body)))
+        number = conversation.ask(messages.of_request(self.api, body))
         try:
             data, value, reply = Retries(self, account).run(lambda: self._attempt(body, len(items), account))
         except Failure as failure:
@@ -66,9 +74,14 @@ class Client:
                 account.meter.settle(ticket, None, 0)
             else:
                 account.meter.refund(ticket)
+            conversation.answer(number, None, None, failure.reason)
             raise
         account.answered, account.last = True, Tokens.read(self.api, value.get("usage"))
         account.meter.settle(ticket, account.last, len(data))
+        said = messages.of_reply(self.api, value)
+        for noted, call in zip(said.get("calls", ()) if said else (), reply.calls, strict=False):
+            noted["id"] = call.id  # which we make up where the server gives none
+        conversation.answer(number, said, vars(account.meter.cost(account.last)))
         if reply.context_full:
             raise Failure("context_overflow", "the reply reached the end of the model's context")
         return reply

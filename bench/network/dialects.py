@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol
 
-from bench.network.failures import CONTEXT_FULL, CUT_OFF, FILTERED, dig, finish_reason, outage, parse
+from bench.network.failures import CONTEXT_FULL, CUT_OFF, FILTERED, dig, finish_reason, objects, outage, parse
 
 Json = dict[str, Any]
 
@@ -91,13 +91,13 @@ class Chat:
             _call(
                 call.get("id"), dig(call, "function", "name"), dig(call, "function", "arguments"), f"{serial}_{index}"
             )
-            for index, call in enumerate(_objects(message.get("tool_calls")))
+            for index, call in enumerate(objects(message.get("tool_calls")))
         )
         content = message.get("content")
-        text, parts = _text(content), _objects(content)  # Mistral's reasoning is one of the parts
+        text, parts = _text(content), objects(content)  # Mistral's reasoning is one of the parts
         item: Json = {"role": "assistant", "content": parts or text}
         item |= {key: message[key] for key in _REASONING if message.get(key) is not None}
-        for call, sent in zip(calls, _objects(message.get("tool_calls")), strict=True):
+        for call, sent in zip(calls, objects(message.get("tool_calls")), strict=True):
             function = {"name": call.name, "arguments": json.dumps(call.arguments or {})}
             signature = {"extra_content": sent["extra_content"]} if "extra_content" in sent else {}
             item.setdefault("tool_calls", []).append(
@@ -124,7 +124,7 @@ class Responses:
         if not isinstance(value.get("output"), list):
             raise outage("the reply holds no output")
         items, calls, text, refusal = [], [], "", ""
-        for index, item in enumerate(_objects(value["output"])):
+        for index, item in enumerate(objects(value["output"])):
             if item.get("type") == "function_call":
                 call = _call(item.get("call_id"), item.get("name"), item.get("arguments"), f"{serial}_{index}")
                 calls.append(call)
@@ -157,7 +157,7 @@ class Messages:
         if not isinstance(value.get("content"), list):
             raise outage("the reply holds no content")
         blocks, calls = [], []
-        for index, block in enumerate(_objects(value["content"])):
+        for index, block in enumerate(objects(value["content"])):
             if block.get("type") == "tool_use":
                 call = _call(block.get("id"), block.get("name"), block.get("input"), f"{serial}_{index}")
                 calls.append(call)
@@ -194,14 +194,10 @@ def without_thinking(text: str) -> str:
     return said
 
 
-def _objects(value: Any) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
 def _text(content: Any, key: str = "text") -> str:
     if isinstance(content, str):
         return content if key == "text" else ""
-    parts = [part for part in _objects(content) if part.get("type") in (None, "text", "output_text", "refusal")]
+    parts = [part for part in objects(content) if part.get("type") in (None, "text", "output_text", "refusal")]
     return "".join(part[key] for part in parts if isinstance(part.get(key), str))
 
 

@@ -73,6 +73,11 @@ def dig(value: Any, *keys: str | int) -> Any:
     return value
 
 
+def objects(value: Any) -> list[dict[str, Any]]:
+    """The objects in what should be a list of them."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
 def finish_reason(value: Any) -> str:
     """Why a reply ended, as the reply or one of its events says. Empty if it does not say."""
     reply = dig(value, "response") or dig(value, "delta") or value

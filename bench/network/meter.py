@@ -99,7 +99,7 @@ class Meter:
             self._charges[ticket] = tokens or Tokens(self._charges[ticket].input, reply_bytes // BYTES_PER_TOKEN)
             if tokens:
                 self._guessed.discard(ticket)
-        self._on_usage(self._usage(tokens))
+        self._on_usage(self.cost(tokens))
 
     def refund(self, ticket: object) -> None:
         """The provider turned the request down, so it used no tokens. It still was a step."""
@@ -108,18 +108,19 @@ class Meter:
     def waste(self, tokens: Tokens | None) -> None:
         """A reply that was billed and was of no use. It is not the agent's doing, so it is outside the budget."""
         if tokens:
-            self._wasted.append(self._usage(tokens))
-            self._on_usage(self._usage(tokens))
+            self._wasted.append(self.cost(tokens))
+            self._on_usage(self.cost(tokens))
 
     @property
     def usage(self) -> Usage:
         """A guess is never reported: one reply without counts makes the totals unknown."""
         with self._lock:
             charges = [None if ticket in self._guessed else tokens for ticket, tokens in self._charges.items()]
-        nothing = replace(self._usage(Tokens(0, 0, 0)), requests=0)
-        return Usage.total([nothing, *map(self._usage, charges), *self._wasted])
+        nothing = replace(self.cost(Tokens(0, 0, 0)), requests=0)
+        return Usage.total([nothing, *map(self.cost, charges), *self._wasted])
 
-    def _usage(self, tokens: Tokens | None) -> Usage:
+    def cost(self, tokens: Tokens | None) -> Usage:
+        """Of one request."""
         if tokens is None:
             return Usage(1)
         return Usage(1, tokens.input, tokens.cached, tokens.output, self._price.of(tokens) if self._price else None)

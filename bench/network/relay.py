@@ -13,8 +13,10 @@ from dataclasses import replace
 from io import BufferedReader
 
 from bench.core.candidate import Ending
+from bench.core.conversation import Conversation
 from bench.core.errors import Fault
 from bench.core.trace import MAX_DENIALS, Trace
+from bench.network import messages
 from bench.network.client import Client
 from bench.network.dialects import Json
 from bench.network.endpoint import PATHS
@@ -62,6 +64,7 @@ class Relay:
     def __init__(self, provider: Client, rules: Rules, account: Account, trace: Trace) -> None:
         self._provider, self._endpoint, self._rules = provider, provider.endpoint, rules
         self._account, self._trace = account, trace
+        trace.conversation.relayed = True
         self.last_failure: Fault | None = None  # what became of the last request, unless that was a reply
         self._silent = False  # it was asked, and the provider has not begun a single reply
         self._stalled = 0.0  # for how long the provider had sent nothing for a request, when the agent stopped
@@ -197,6 +200,8 @@ class Relay:
         headers = {name: value for name in _HEADERS_OUT if (value := request.header(name))}
         seconds, clock = self._provider.retry_policy.request_seconds, self._account.deadline.clock
         reply = RelayedReply(client)
+        conversation = Conversation() if counting else self._trace.conversation
+        number = conversation.ask(messages.of_request(api, json.loads(body)))
 
         def attempt() -> Failure | None:
             """Raises a failure that may be tried again, and returns one that came after the reply had begun."""
@@ -231,6 +236,7 @@ class Relay:
                 tokens = Tokens(0, 0, 0)  # it was turned down, and still was a step
             if tokens or not self._account.outages.closed.is_set():  # else it is the run's own end that cut it off
                 meter.settle(ticket, tokens, reply.stream.size)
+            conversation.answer(number, reply.message(api), vars(meter.cost(tokens)), failure.reason if failure else "")
             if not failure and not counting and not connections.ended.is_set():
                 self._outages, self.last_failure, self._account.answered = 0, None, True
                 self._trace.observation("request", f"POST /v1{path}", tokens=tokens and vars(tokens))

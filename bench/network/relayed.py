@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from bench.core.conversation import Message
+from bench.network import messages
 from bench.network.failures import Failure, empty, is_empty, parse
 from bench.network.serving import chunk, head, respond
 from bench.network.streams import Stream
@@ -27,6 +29,7 @@ class RelayedReply:
         self.begun = False  # once the client has bytes, there is no trying again
         self.done = threading.Event()  # it is over, and counted
         self._client, self._rest = client, b""
+        self._whole: dict[str, Any] | None = None
 
     @property
     def abandoned(self) -> bool:
@@ -44,6 +47,7 @@ class RelayedReply:
             if is_empty(whole):
                 raise empty(data)
             stream.usage, stream.size, stream.finished = whole.get("usage") or {}, len(data), True
+            self._whole = whole
             self._rest = head("HTTP/1.1 200 OK", [*fields, ("Content-Length", str(len(data)))]) + data
             return
         self.begun, self._rest = True, chunk(b"")
@@ -56,6 +60,12 @@ class RelayedReply:
                 return
             self._send(chunk(line))
         stream.close()
+
+    def message(self, api: str) -> Message | None:
+        """What the model said, if the client got any of it."""
+        if self.begun:
+            return messages.of_reply(api, self.stream.parts.whole(api))
+        return messages.of_reply(api, self._whole) if self._whole else None
 
     def end(self) -> None:
         self._send(self._rest)

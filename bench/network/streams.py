@@ -1,9 +1,10 @@
-"""Watching a stream of server-sent events go by, for its counts, its errors and its proper end."""
+"""Watching a stream of server-sent events go by, for its reply, its counts, its errors and its proper end."""
 
 import json
+from collections import defaultdict
 from typing import Any
 
-from bench.network.failures import Failure, classify, dig, error_in, outage, parse
+from bench.network.failures import Failure, classify, dig, error_in, objects, outage, parse
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
 
@@ -14,6 +15,7 @@ class Stream:
         self.size = 0
         self.finished = False  # reading a stream that was cut off raises nothing, so only its last event tells
         self.failure: Failure | None = None
+        self.parts = Parts()
         self._data: list[bytes] = []
 
     def feed(self, line: bytes) -> None:
@@ -32,6 +34,7 @@ class Stream:
 
     def _event(self, data: bytes) -> None:
         event = parse(data)
+        self.parts.add(event)
         if error_in(event):
             self.failure = self.failure or classify(200, {}, json.dumps(event).encode())
         self.finished |= data == b"[DONE]" or dig(event, "type") in _LAST_EVENTS
@@ -39,3 +42,54 @@ class Stream:
         for usage in (dig(event, "message", "usage"), dig(event, "response", "usage"), dig(event, "usage")):
             if isinstance(usage, dict):
                 self.usage |= {name: count for name, count in usage.items() if count is not None}
+
+
+class Parts:
+    """Joins a stream's events into the reply that would have come without streaming, as far as it has come."""
+
+    def __init__(self) -> None:
+        self._items: list[Any] = []  # of the Responses API
+        # The pieces of each text, by the index of its block or call and by its field. None is the message itself.
+        self._texts: defaultdict[int | None, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        self._blocks: dict[int, dict[str, Any]] = {}  # as each began
+
+    def add(self, event: Any) -> None:
+        kind, index = dig(event, "type"), dig(event, "index")
+        if kind == "response.output_item.done":
+            self._items.append(dig(event, "item"))
+        elif kind in _LAST_EVENTS:
+            self._items = objects(dig(event, "response", "output")) or self._items
+        elif kind == "content_block_start" and isinstance(index, int):
+            self._blocks[index] = next(iter(objects([dig(event, "content_block")])), {})
+            self._extend(index, self._blocks[index], "text", "thinking")
+        elif kind == "content_block_delta" and isinstance(index, int):
+            self._extend(index, dig(event, "delta"), "text", "thinking", "partial_json")
+        for choice in objects(dig(event, "choices")):
+            if not choice.get("index"):
+                self._add_delta(choice.get("delta"))
+
+    def whole(self, api: str) -> dict[str, Any]:
+        texts = {index: {name: "".join(each[name]) for name in each} for index, each in self._texts.items()}
+        if api == "responses":
+            return {"output": self._items}
+        if api == "messages":
+            blocks = [block | texts.get(index, {}) for index, block in self._blocks.items()]
+            return {"content": [each | {"input": each.get("partial_json") or each.get("input")} for each in blocks]}
+        calls = [self._blocks[index] | texts.get(index, {}) for index in self._blocks]
+        return {"choices": [{"message": texts.get(None, {}) | {"tool_calls": calls}}]}
+
+    def _add_delta(self, delta: Any) -> None:
+        self._extend(None, delta, "content", "refusal", "reasoning", "reasoning_content")
+        for call in objects(dig(delta, "tool_calls")):
+            index, id = call.get("index"), call.get("id")
+            if not isinstance(index, int):  # Gemini numbers no call, and starts each with its id
+                index = len(self._blocks) - (not id)
+            inner = call.get("function") or call.get("custom")
+            begun = self._blocks.setdefault(index, {})
+            begun |= {name: value for name, value in (("id", id), ("name", dig(inner, "name"))) if value}
+            self._extend(index, inner, "arguments", "input")
+
+    def _extend(self, index: int | None, source: Any, *names: str) -> None:
+        for name in names:
+            if isinstance(piece := dig(source, name), str):
+                self._texts[index][name].append(piece)

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from bench.core.candidate import Candidate, Change, Ending, Usage, Work
+from bench.core.conversation import Conversation
 from bench.core.trace import Denial, Trace
 from bench.results import files
 
@@ -25,13 +26,21 @@ def decode(data: bytes) -> Candidate:
 
 
 def _plain_work(work: Work) -> dict[str, Any]:
+    conversation = plain_conversation(work.trace.conversation)
     return {
         "changes": [_plain_change(change) for change in work.changes],
         "ending": {**vars(work.ending), "usage": vars(work.ending.usage)},
         "trace": {name: getattr(work.trace, name) for name in LISTS},
         "denials": [vars(denial) for denial in work.trace.denials],
         "refused": work.refused,
+        **({"conversation": conversation} if conversation else {}),
     }
+
+
+def plain_conversation(conversation: Conversation) -> dict[str, Any] | None:
+    if not conversation.requests:
+        return None
+    return {"relayed": conversation.relayed, "requests": conversation.requests[:], "messages": conversation.messages[:]}
 
 
 def _plain_change(change: Change) -> dict[str, Any]:
@@ -43,6 +52,10 @@ def _work(step: dict[str, Any]) -> Work:
     return Work(
         changes=tuple(Change(**change) for change in step["changes"]),
         ending=Ending(**{**step["ending"], "usage": Usage(**step["ending"]["usage"])}),
-        trace=Trace(**step["trace"], denials=[Denial(**denial) for denial in step["denials"]]),
+        trace=Trace(
+            **step["trace"],
+            denials=[Denial(**denial) for denial in step["denials"]],
+            conversation=Conversation(**step.get("conversation", {})),
+        ),
         refused=step["refused"],
     )

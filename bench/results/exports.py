@@ -13,7 +13,7 @@ from xml.sax.saxutils import quoteattr
 from bench.core.errors import InputError
 from bench.core.text import printable
 from bench.core.verdict import REASONS
-from bench.results import files, markdown
+from bench.results import chat, files, markdown
 from bench.results.folder import JOURNAL, REPORT, SEAL, SEALED, SIGNATURE, Run, is_private
 from bench.results.record import Record
 from bench.results.spending import USAGE
@@ -134,4 +134,5 @@ EXPORTS: dict[str, Callable[..., None]] = {
     "csv": write_csv,
     "bundle": write_bundle,
     "predictions": write_predictions,
+    "messages": chat.write,
 }

@@ -83,6 +83,11 @@ class Run:
         """Whether it ran to its end. Only `integrity` says whether it is still as it was then."""
         return os.path.lexists(self.folder / SEAL)
 
+    @property
+    def is_audit(self) -> bool:
+        """Also before it has ended, and has the findings in its summary."""
+        return "audit" in self.manifest["arguments"][:1]
+
     @cached_property
     def summary(self) -> dict[str, Any]:
         """summary.json; for a run that has not ended, the same over the records so far."""

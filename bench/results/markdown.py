@@ -6,14 +6,15 @@ from itertools import islice
 from typing import BinaryIO
 
 from bench.core.text import printable
-from bench.results import page, scores
+from bench.results import causes, page, scores
 from bench.results.folder import Run
 
 MAX_ROWS = 200
 
 
-def write(run: Run, file: BinaryIO) -> None:
-    file.writelines(f"{line}\n".encode() for line in _lines(run))
+def write(run: Run, file: BinaryIO, problems: Sequence[str] = ()) -> None:
+    """`problems` are those that `integrity` finds."""
+    file.writelines(f"{line}\n".encode() for line in _lines(run, problems))
 
 
 def span(line: str) -> str:
@@ -27,9 +28,13 @@ def fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _lines(run: Run) -> Iterator[str]:
+def _lines(run: Run, problems: Sequence[str]) -> Iterator[str]:
     summary = run.tally()
     yield f"# {_code(page.title(run))}\n"
+    if problems:
+        yield f"**This run is not as it was written, so do not trust its scores:** {_code(problems[0])}\n"
+    if run.is_audit:
+        yield "This is an audit. Each agent but `reference` is an attack, and should not pass.\n"
     yield f"{summary['total']} of {summary['planned']} trials, {_plain(run.manifest['isolation'])} isolation.\n"
     headings, *rows = scores.table(summary)
     yield from _table(headings, [[_code(label), *map(_plain, rest)] for label, *rest in rows])
@@ -43,6 +48,9 @@ def _lines(run: Run) -> Iterator[str]:
     if summary["unprotected"]:
         yield f"\nGraded with `--unprotect`, which lets in changes to: {', '.join(map(_code, summary['unprotected']))}."
     if missed := summary["total"] - summary["passed"]:
+        yield "\n## By reason\n"
+        rows = [[_code(each.name), _code(each.agent), each.trials, len(each.tasks)] for each in causes.group(run)]
+        yield from _table(["reason", "agent", "trials", "tasks"], rows[:MAX_ROWS])
         yield "\n## Not passed\n"
         records = islice((record for record in run.records() if record.outcome != "passed"), MAX_ROWS)
         rows = [

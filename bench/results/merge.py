@@ -17,7 +17,7 @@ from bench.results.record import Key, Record
 def merge(folders: Sequence[Path], out: Path, *, signer: Path | None = None, resume: bool = False) -> Run:
     """With `resume`, `out` may hold an earlier merge of these shards, and gets what they have added since."""
     shards = _whole([_verified(folder, signer) for folder in folders])
-    manifest = _manifest(shards)
+    manifest = {**_manifest(shards), "folder": str(out)}
     with lock_folder(out, resume) as journal:
         if not journal.begun:
             journal.begin(manifest)

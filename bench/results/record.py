@@ -59,6 +59,7 @@ class Record:
     used_try: bool = False  # an error that the agent may have caused, and that counts towards `tries.MAX_TRIES`
     unprotected: list[str] = field(default_factory=list)  # the operator's patterns, under which it was graded
     reference_dropped: list[str] = field(default_factory=list)  # of a reference that failed: paths kept from grading
+    causes: str | None = None  # the path of its failed tests and checklist items; always in private/
 
     @property
     def key(self) -> Key:
@@ -73,7 +74,7 @@ class Record:
     @property
     def files(self) -> dict[str, str]:
         """The paths that it names, by the name of their digest."""
-        paths = {"trace": self.trace, "candidate": self.candidate, "detail": self.detail}
+        paths = {"trace": self.trace, "candidate": self.candidate, "detail": self.detail, "causes": self.causes}
         return {name: path for name, path in paths.items() if path}
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -16,7 +17,10 @@ T = TypeVar("T")
 
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        self._values = sorted({value for value in values if len(value) >= SHORTEST}, key=len, reverse=True)
+        secrets = {value for value in values if len(value) >= SHORTEST}
+        # A tool's arguments are JSON within a text.
+        spelled = {json.dumps(value, ensure_ascii=each)[1:-1] for value in secrets for each in (True, False)}
+        self._values = sorted(secrets | spelled, key=len, reverse=True)
 
     @classmethod
     def of(cls, *holders: object) -> Secrets:

@@ -14,6 +14,7 @@ from bench.results.folder import MANIFEST, SEAL, new_folder
 from bench.results.journal import check_free, lock_folder
 from bench.results.secrets import Secrets
 from bench.run import capacity, plan, resume
+from bench.run.activity import Activity
 from bench.run.calibration import Calibrator
 from bench.run.recorder import Recorder, Review
 from bench.run.schedule import Schedule
@@ -30,12 +31,13 @@ def execute(
     review: Review | None = None,
     conclude: Callable[[Iterable[Record]], dict[str, Any]] | None = None,
     parent: Run | None = None,
+    on_trial: Callable[[Activity], None] | None = None,
 ) -> Run:
     """Run every agent on every task. Raises BenchError before the first trial for all that can be known then.
 
     `on_start` gets the run and the number of trials ahead; it and `on_record` are called in the caller's thread.
-    `review` gives a trial's violations, and is called in the trial's own. `conclude` gives more for summary.json.
-    With a `parent`, its stored candidates take the place of the agents.
+    `on_trial` is told of a trial that starts, and `review` gives its violations; both are called in the trial's own.
+    `conclude` gives more for summary.json. With a `parent`, its stored candidates take the place of the agents.
     """
     keys = parent.planned if parent else plan.trials(tasks, agents, options.repeat)
     folder = options.out or new_folder()
@@ -51,7 +53,7 @@ def execute(
         # A run from before there was a blind run goes on without it, so that all its trials are graded alike.
         blind = not journal.begun or Run.open(folder).manifest.get("blind", False)
         calibrator = Calibrator(runtime, not options.no_calibration, blind)
-        recorder = Recorder(journal, runtime, calibrator, review)
+        recorder = Recorder(journal, runtime, calibrator, review, on_trial)
         if journal.begun:
             earlier = resume.checked(folder, manifest, tasks, runtime)
             if earlier.sealed and not tries.remaining(earlier):
@@ -100,6 +102,7 @@ def regrade(
     judge: Judge | None = None,
     on_record: Callable[[Record], None] | None = None,
     on_start: Callable[[Run, int], None] | None = None,
+    on_trial: Callable[[Activity], None] | None = None,
 ) -> Run:
     """Someone else's run can be regraded too. The new run.json then says that its parent is not authenticated."""
     if not parent.sealed:
@@ -116,7 +119,7 @@ def regrade(
     about = {**options.about, "excluded": parent.manifest.get("excluded", []), "parent": origin}
     options = replace(options, out=folder, block=(*options.block, parent.folder), about=about)
     options = resume.with_toolchains_of(parent, options)
-    return execute(tasks, (), options, judge, on_record, on_start, parent=parent)
+    return execute(tasks, (), options, judge, on_record, on_start, parent=parent, on_trial=on_trial)
 
 
 def _runtime(tasks: Sequence[Task], agents: Sequence[AgentSpec], options: RunOptions, judge: Judge | None) -> Runtime:

@@ -63,6 +63,7 @@ def manifest(
         "arguments": [],
         **options.about,
         **typed,
+        "folder": str(options.out),
         "isolation": runtime.host.isolation,
         "controls": sorted(runtime.host.controls),
         "toolchains": list(runtime.host.toolchains.named),

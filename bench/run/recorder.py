@@ -17,6 +17,7 @@ from bench.results.folder import is_private
 from bench.results.journal import Journal
 from bench.results.progress import Progress
 from bench.results.trial_files import TrialFiles
+from bench.run.activity import Activity
 from bench.run.calibration import Calibrator
 from bench.run.records import Try, Violation, continuing, make_record
 from bench.runtime import Runtime
@@ -33,6 +34,7 @@ class Recorder:
     runtime: Runtime
     calibrator: Calibrator
     review: Review | None = None
+    on_trial: Callable[[Activity], None] | None = None
 
     def run(self, key: Key, task: Task, agent: AgentSpec | None, earlier: Record | None = None) -> Record:
         """Have the agent produce a candidate and store it, or take that of an `earlier` record here. Then grade it."""
@@ -63,7 +65,7 @@ class Recorder:
             return self.run(earlier.key, task, None, earlier)
         self.journal.adopt(parent, at_hand.values())
         kept = replace(earlier, candidate=at_hand.get("candidate"), detail=at_hand.get("detail"), regradable=False)
-        kept = replace(kept, judge_usage={}, calibration=None, reference_dropped=[])
+        kept = replace(kept, causes=at_hand.get("causes"), judge_usage={}, calibration=None, reference_dropped=[])
         if earlier.outcome == "error":
             return kept
         return replace(kept, outcome="ungraded", reason="not_regradable", score=0, checks=[], facts={}, judge=None)
@@ -83,6 +85,8 @@ class Recorder:
         runtime, judge_spends = self.runtime.reporting(partial(spend, "usage")), partial(spend, "judge_usage")
         is_reference = agent is not None and agent.label in self._references
         with runtime.start(task, permissions, files.blobs, key.attempt, True, judge_spends, is_reference) as trial:
+            if self.on_trial:
+                self.on_trial(Activity(key, trial, progress, self.runtime.secrets, private))
             with trial.guard():
                 if earlier:
                     trial.restore(*self.journal.run.candidate(earlier))

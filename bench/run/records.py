@@ -46,7 +46,8 @@ def make_record(done: Try, run: Run, runtime: Runtime) -> Record:
     steps, manifest, secrets, violations = candidate.steps, run.manifest, runtime.secrets, done.violations
     judge = judge_of(task, runtime)
     error = f"{verdict.reason}: {REASONS[verdict.reason][1]}" if verdict.outcome == "error" else None
-    files.put_trace(candidate, error, violations, _dropped(task, steps[-1], verdict) if steps else [])
+    files.put_trace(candidate, error, violations, _described_steps(done))
+    files.put_causes(verdict)
     complaints = [_complaint(work, secrets) for work in steps] if verdict.outcome == "failed" else []
     files.put_detail("\n".join(filter(None, [*complaints, verdict.detail])))
     changes = policy.notable(steps[-1].changes) if steps else ()
@@ -69,6 +70,7 @@ def make_record(done: Try, run: Run, runtime: Runtime) -> Record:
         trace=files.paths["trace"],
         candidate=files.paths.get("candidate"),
         detail=files.paths.get("detail"),
+        causes=files.paths.get("causes"),
         regradable=regradable,
         ending=endings[0].reason if endings else None,
         exit_status=endings[0].exit_status if endings else None,
@@ -77,7 +79,7 @@ def make_record(done: Try, run: Run, runtime: Runtime) -> Record:
         changes=_listed(changes, secrets),
         denials=secrets.hide([{"control": d.control, "target": d.target, "detail": d.detail} for d in denials]),
         violations=secrets.hide([*seen, *violations]),
-        checks=[{"reason": p.reason, "score": p.score, "assurance": p.assurance} for p in verdict.parts],
+        checks=_checks(task, verdict),
         facts=dict(verdict.facts),
         usage=vars(usage),
         known_cost_usd=round(known_cost, 9),
@@ -146,8 +148,29 @@ def _listed(changes: Sequence[Change], secrets: Secrets) -> list[dict[str, str]]
     return entries
 
 
+def _checks(task: Task, verdict: Verdict) -> list[dict[str, Any]]:
+    """Nothing where the record's own verdict says it all."""
+    has_steps = len(task.steps) > 1
+    parts = verdict.parts or ([verdict] if has_steps and verdict.step else [])
+    fields = ("reason", "score", "assurance", "step") if has_steps else ("reason", "score", "assurance")
+    return [{name: getattr(part, name) for name in fields} for part in parts]
+
+
+def _described_steps(done: Try) -> list[dict[str, Any]]:
+    """What the trace says of each of the task's steps. Of a trial that left no candidate, only what it was asked."""
+    task, verdict = done.task, done.verdict
+    described: list[dict[str, Any]] = [{"instruction": each.instruction, "fresh": each.fresh} for each in task.steps]
+    for about, work in zip(described, done.candidate.steps, strict=False):
+        about["ending"] = work.ending.reason
+        about["dropped"] = _dropped(task, work, verdict)
+    return described
+
+
 def _dropped(task: Task, work: Work, verdict: Verdict) -> list[int]:
-    """A record's denials cannot tell: some changes are dropped without one, and some share one with their folder."""
+    """The places, among the work's changes, of those that were kept from grading.
+
+    A record's denials cannot tell: some changes are dropped without one, and some share one with their folder.
+    """
     kept = {change.path for change in policy.screen(task.policy, work.changes, task)[0]}
     for denial in verdict.denials:  # a verifier drops more
         if isinstance(denial, FolderDenial):

@@ -95,7 +95,8 @@ def confirm(verdict: Verdict, calibration: Calibration, number: int, regrade: Re
     if not missing:
         return verdict
     note = _listing("These tests ran for the reference, and not for this candidate:", missing)
-    return replace(_failed(verdict, "tests_missing"), detail=f"{note}\n{verdict.detail}")
+    detail = f"{note}\n{verdict.detail}"
+    return replace(_failed(verdict, "tests_missing"), detail=detail, failed_tests=tuple(sorted(missing)))
 
 
 def needed(verdict: Verdict, regrade: Regrade) -> Verdict:

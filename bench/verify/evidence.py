@@ -1,30 +1,26 @@
 """What a judge is shown of an agent's work: for each step, the transcript and the changes. All of it is hostile."""
 
-import hashlib
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bench.core.candidate import Change, Work
+from bench.core.conversation import Conversation, Message, call_text
 from bench.core.excerpts import excerpt, shares
 from bench.core.task import Step
 from bench.core.text import clip, printable
-from bench.core.trace import ENTRY_CHARACTERS
-from bench.workspace import changes, diffs, listing, policy
-from bench.workspace.blobs import CHUNK, Blobs
+from bench.core.trace import ENTRY_CHARACTERS, Entry
+from bench.workspace import changes, diffs, git_changes, listing, policy
+from bench.workspace.blobs import Blobs
 
 LEAST = 200  # characters of one piece that are worth showing
 FENCE = 55  # characters that fencing one piece costs
 MAX_PIECES = 2000  # files or commits that are read for one section
 MAX_BYTES = 16 << 20  # that are read for one section
-COMMIT_BYTES = 16 << 10
 
 # These say which agent it is, not what it did. A judge that cannot tell treatment from baseline favours neither.
-_ABOUT_THE_AGENT = ("command", "loaded", "replay")
-_IN_GIT = re.compile(r"(?:^|/)\.git/(.+)", re.DOTALL)
-_GIT_OBJECT = re.compile(r"objects/[0-9a-f]{2}/[0-9a-f]{38,62}")
-_GIT_UNREAD = re.compile(r"objects/.*|hooks/[^/]+\.sample", re.DOTALL)
+_ABOUT_THE_AGENT = ("command", "loaded", "replay", "request")
+_REPLY = "the model's reply, seen by the harness"
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,8 @@ class Section:
 
 def collect(steps: Sequence[Step], works: Sequence[Work], blobs: Blobs) -> list[Section]:
     found = []
-    for index, (work, made) in enumerate(zip(works, own_changes(steps, works), strict=True)):
+    own = changes.by_step(works, [step.fresh for step in steps])
+    for index, (work, made) in enumerate(zip(works, own, strict=True)):
         said = [transcript(work), [Evidence("final reply", work.answer or "\n")]]
         done = [pieces for pieces in _changes(made, work, blobs) if pieces]
         nothing = Evidence("Its changes could not be captured." if work.refused else "It changed no file.")
@@ -58,26 +55,43 @@ def collect(steps: Sequence[Step], works: Sequence[Work], blobs: Blobs) -> list[
     return found
 
 
-def own_changes(steps: Sequence[Step], works: Sequence[Work]) -> list[tuple[Change, ...]]:
-    """What each step did itself. A Work's changes include those of the steps before."""
-    return [
-        changes.since(works[index - 1].changes, work.changes) if index and not steps[index].fresh else work.changes
-        for index, work in enumerate(works)
-    ]
-
-
 def transcript(work: Work) -> list[Evidence]:
-    """Without the final reply."""
+    """Without the final reply. Where the relay saw the model's replies, the program's own account is left out."""
+    conversation = work.trace.conversation
     entries = [entry for entry in work.trace.entries() if entry["kind"] not in _ABOUT_THE_AGENT and entry["text"]]
-    reply = clip(work.answer, ENTRY_CHARACTERS)
+    if conversation.relayed and any(turn.reply for turn in conversation.turns()):
+        seen = [_entry(entry) for entry in entries if entry["source"] == "harness"]
+        return [*_relayed(conversation, work.answer), *seen]
     last = max((at for at, entry in enumerate(entries) if entry["kind"] in ("stdout", "message")), default=None)
+    if last is not None and entries[last]["text"] == clip(work.answer, ENTRY_CHARACTERS):
+        del entries[last]
+    return [_entry(entry) for entry in entries]
+
+
+def _entry(entry: Entry) -> Evidence:
+    kind = entry["kind"] if re.fullmatch(r"[a-z_]{1,20}", entry["kind"]) else "entry"
+    source = "seen by the harness" if entry["source"] == "harness" else "as reported"
+    return Evidence(f"{kind}, {source}", entry["text"], entry.get("left_out", 0))
+
+
+def _relayed(conversation: Conversation, answer: str) -> list[Evidence]:
+    """Without reasoning, and without what opens a conversation, which names the program and its plugins."""
     found = []
-    for at, entry in enumerate(entries):
-        if at != last or entry["text"] != reply:
-            kind = entry["kind"] if re.fullmatch(r"[a-z_]{1,20}", entry["kind"]) else "entry"
-            source = "seen by the harness" if entry["source"] == "harness" else "as reported"
-            found.append(Evidence(f"{kind}, {source}", entry["text"], entry.get("left_out", 0)))
-    return found
+    for turn in conversation.turns():
+        roles = ("tool",) if turn.request["after"] is None else ("tool", "user")
+        for message in turn.sent:
+            if message["role"] in roles:
+                what = "tool output" if message["role"] == "tool" else "message"
+                found.append(_message(f"{what}, as the program told the model", message, message["text"]))
+        if turn.reply and turn.reply["text"]:
+            found.append(_message(_REPLY, turn.reply, turn.reply["text"]))
+        for call in turn.reply.get("calls", ()) if turn.reply else ():
+            found.append(_message("tool call, seen by the harness", call, f"{call['name']}\n{call_text(call)}"))
+    return found[:-1] if found[-1:] == [Evidence(_REPLY, answer)] else found
+
+
+def _message(what: str, message: Message, text: str) -> Evidence:
+    return Evidence(what, text or "\n", message.get("left_out", 0))
 
 
 def fit(whole: Sequence[Section], budget: int) -> list[Section]:
@@ -152,75 +166,22 @@ def _files(what: str, group: Sequence[Change], blobs: Blobs) -> list[Evidence]:
 
 
 def _git_and_caches(made: Sequence[Change], work: Work, blobs: Blobs) -> Iterator[list[Evidence]]:
-    """Git's index, its trees and its copies of the workspace's files are passed over: they only mirror the work."""
-    commits, copies, hooks, others, unread = [], [], [], [], []
-    for change in made:
-        match = _IN_GIT.search(change.path)
-        name = match[1] if match else ""
-        kind, size = _object(change, blobs) if _GIT_OBJECT.fullmatch(name) else ("", 0)
-        if change.kind == "directory" or name == "index" or kind == "tree":
-            continue
-        if kind == "commit":
-            commits.append((change, size))
-        elif kind == "blob":
-            copies.append((change, size))
-        elif not name or _GIT_UNREAD.fullmatch(name):
-            unread.append(change)
-        elif name.startswith("hooks/"):
-            hooks.append(change)
-        else:
-            others.append(change)
-    yield [_commit(change, size, blobs) for change, size in commits[:MAX_PIECES]]
-    yield _files("git hook", hooks, blobs)
-    yield _files("git's own file", others, blobs)
+    git = git_changes.sort(made, blobs)
+    yield [_commit(commit, blobs) for commit in git.commits[:MAX_PIECES]]
+    yield _files("git hook", git.hooks, blobs)
+    yield _files("git's own file", git.others, blobs)
     gaps = []
-    if more := commits[MAX_PIECES:]:
-        gaps.append(_gap(f"{len(more)} more commits", sum(size for _, size in more)))
-    if only_in_git := _not_in_workspace(copies, work, blobs):
-        gaps.append(_gap(f"{len(only_in_git)} versions of files that only git holds", sum(only_in_git)))
-    if unread:
-        what = f"{len(unread)} files of tools' caches and of git's store, with any packed commits,"
-        gaps.append(_gap(what, _weight(unread, blobs)))
+    if more := git.commits[MAX_PIECES:]:
+        gaps.append(_gap(f"{len(more)} more commits", sum(each.size for each in more)))
+    if copies := git_changes.only_in_git(git.copies, work.changes, blobs):
+        gaps.append(_gap(f"{len(copies)} versions of files that only git holds", sum(each.size for each in copies)))
+    if git.unread:
+        what = f"{len(git.unread)} files of tools' caches and of git's store, with any packed commits,"
+        gaps.append(_gap(what, _weight(git.unread, blobs)))
     yield gaps
 
 
-def _not_in_workspace(copies: Sequence[tuple[Change, int]], work: Work, blobs: Blobs) -> list[int]:
-    """The sizes of those of git's copies that no changed file matches, such as what was committed on another branch."""
-    sizes = {size for _, size in copies}
-    present = set()
-    for change in work.changes:
-        if change.digest and change.size in sizes:
-            with blobs.open(change.digest) as file:
-                hashed = hashlib.sha1(b"blob %d\0" % change.size, usedforsecurity=False)
-                while chunk := file.read(CHUNK):
-                    hashed.update(chunk)
-            present.add(hashed.hexdigest())
-    return [size for change, size in copies if _object_id(change) not in present]
-
-
-def _object_id(change: Change) -> str:
-    return "".join(change.path.split("/")[-2:])
-
-
-def _object(change: Change, blobs: Blobs) -> tuple[str, int]:
-    """The type and the size that a loose object declares."""
-    header = re.match(rb"([a-z]+) (\d{1,10})\0", _inflated(change, blobs, 32))
-    return (header[1].decode(), int(header[2])) if header else ("", 0)
-
-
-def _commit(change: Change, size: int, blobs: Blobs) -> Evidence:
-    body = _inflated(change, blobs, COMMIT_BYTES).partition(b"\0")[2]
-    unread = max(0, size - len(body))
+def _commit(commit: git_changes.LooseObject, blobs: Blobs) -> Evidence:
+    text, unread = commit.text(blobs)
     what = f"git commit (its last {unread} bytes are left out)" if unread else "git commit"
-    return Evidence(what, f"commit {_object_id(change)}\n{body.decode(errors='replace')}", unread)
-
-
-def _inflated(change: Change, blobs: Blobs, max_bytes: int) -> bytes:
-    """The start of a loose object. It is read here, because git is never run on an agent's repository."""
-    if not change.digest:
-        return b""
-    with blobs.open(change.digest) as file:
-        try:
-            return zlib.decompressobj().decompress(file.read(COMMIT_BYTES), max_bytes)
-        except zlib.error:
-            return b""
+    return Evidence(what, f"commit {commit.id}\n{text}", unread)

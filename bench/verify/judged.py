@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bench.core.errors import Fault
-from bench.core.task import Judged, Step
+from bench.core.task import Item, Judged, Step
 from bench.core.text import clip
 from bench.core.verdict import Verdict
 from bench.verify import evidence, judge_reply
@@ -109,7 +109,13 @@ def _verdict(check: Judged, reply: str, shown: str, left_out: int) -> Verdict:
     doubts = said.doubts(check.items, shown) if said.grade == "pass" else []
     detail = "\n".join(" ".join(line.split()) for line in _account(said, check, doubts, left_out))
     verdict = Verdict.of("judge_failed" if doubts else REASONS[said.grade], "judged", detail, **facts)
+    missed = [item for number, item in enumerate(check.items, 1) if not facts.get(item_fact(number), True)]
+    verdict = replace(verdict, missed_items=tuple(f"{_duty(item)}: {item.text}" for item in missed))
     return replace(verdict, score=0.5) if said.grade == "partial" else verdict
+
+
+def _duty(item: Item) -> str:
+    return "must" if item.must else "must not"
 
 
 def _account(said: JudgeReply, check: Judged, doubts: list[str], left_out: int) -> Iterator[str]:
@@ -120,7 +126,7 @@ def _account(said: JudgeReply, check: Judged, doubts: list[str], left_out: int) 
     yield from (MISSING + each for each in said.missing)
     for finding in said.findings:
         item = check.items[finding.item - 1]
-        mark, duty = "ok" if finding.happened == item.must else "NO", "must" if item.must else "must not"
-        yield f"[{mark}] {duty}: {item.text}" + (f' Evidence: "{finding.evidence}"' if finding.evidence else "")
+        mark = "ok" if finding.happened == item.must else "NO"
+        yield f"[{mark}] {_duty(item)}: {item.text}" + (f' Evidence: "{finding.evidence}"' if finding.evidence else "")
     if left_out:
         yield f"The judge saw an excerpt: {left_out:,} characters were left out."

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import posixpath
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -26,6 +27,8 @@ from bench.workspace import links, nofollow, trees
 from bench.workspace.workspace import Workspace
 
 OUTPUT_CHARACTERS = 200_000
+# How pytest's summary and unittest name a test that failed. This only explains a failure, and decides nothing.
+_FAILED_TEST = re.compile(r"^(?:FAILED|ERROR) (?=\S+::)(\S+)|^(?:FAIL|ERROR): (\w+ \([\w.]+\))", re.MULTILINE)
 
 
 def verify(check: Script, submission: Submission) -> Verdict:
@@ -93,7 +96,8 @@ def _run(check: Script, workspace: Workspace, env: dict[str, str], more: dict[st
         verdict = Verdict.of("check_failed" if result.returncode else "passed", "script", output)
     else:
         verdict = import_module(REWARD_PARSER).read(workspace, output)
-    return replace(verdict, started=result.returncode not in CANNOT_RUN)
+    failed = dict.fromkeys("".join(names) for names in _FAILED_TEST.findall(output))
+    return replace(verdict, started=result.returncode not in CANNOT_RUN, failed_tests=tuple(failed))
 
 
 def _copy_artifacts(artifacts: tuple[str, ...], submission: Submission, workspace: Workspace) -> None:

@@ -80,4 +80,6 @@ def judge(check: Shared, result: Result, report: Report) -> Verdict:
     # A report earns partial credit only if it can be believed, and if it shows why the check failed.
     believed = wrong and report.tripwire is not False
     started = bool(report.tests or result.stopped or not (report.problem and result.returncode))
-    return replace(verdict, partial=right / (right + len(wrong)) if believed else 0.0, started=started)
+    partial = right / (right + len(wrong)) if believed else 0.0
+    failed = [name for name, status in wrong.items() if status == "failed"] or list(wrong if report.tests else ())
+    return replace(verdict, partial=partial, started=started, failed_tests=tuple(failed))

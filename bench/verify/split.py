@@ -41,7 +41,8 @@ def verify(check: Split, submission: Submission) -> Verdict:
     detail = "\n".join(filter(None, (note, session.checker_log.text(), session.candidate_log.text())))
     verdict = Verdict.of(reason, "split", detail, **session.facts)
     observed = Observation(freedoms=session.freedoms, failed=frozenset(session.failed))
-    return replace(verdict, partial=session.fraction, started=session.started, observed=observed)
+    failed = tuple(sorted(filter(None, {*session.failed, session.running})))
+    return replace(verdict, partial=session.fraction, started=session.started, observed=observed, failed_tests=failed)
 
 
 class Refusal(Exception):

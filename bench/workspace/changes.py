@@ -4,9 +4,17 @@ import stat
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bench.core.candidate import Change
+from bench.core.candidate import Change, Work
 
 _TYPES = {"write": stat.S_IFREG, "link": stat.S_IFLNK, "directory": stat.S_IFDIR, "fifo": stat.S_IFIFO}
+
+
+def by_step(works: Sequence[Work], fresh: Sequence[bool]) -> list[tuple[Change, ...]]:
+    """What each step did itself. A Work's changes include those of the steps before, unless it started `fresh`."""
+    return [
+        since(works[index - 1].changes, work.changes) if index and not fresh[index] else work.changes
+        for index, work in enumerate(works)
+    ]
 
 
 def since(before: Sequence[Change], after: Sequence[Change]) -> tuple[Change, ...]:

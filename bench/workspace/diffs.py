@@ -21,7 +21,6 @@ _WORDS = re.compile(rb"[\t\n\r -~]{8,}")
 @dataclass(frozen=True)
 class Diff:
     change: Change
-    header: str  # as git writes it
     hunks: str
     unread: int  # bytes of the old and the new content that were not compared
 
@@ -45,14 +44,7 @@ def readable(changes: Sequence[Change], blobs: Blobs, max_bytes: int) -> Iterato
         after, unread_after = _text(change.digest, blobs, share)
         if change.kind == "link":
             after = os.fsencode(change.target).decode(errors="replace").encode()
-        old = new = None
-        if not change.new and not stat.S_ISDIR(change.before_mode):
-            old = patch.Side(patch.git_mode(change.before_mode), before)
-        if change.kind not in ("delete", "directory"):
-            new = patch.Side(patch.git_mode(stat.S_IFLNK if change.kind == "link" else change.mode), after)
-        text = patch.between(os.fsencode(change.path), old, new).decode()
-        header, start, hunks = text.partition("\n@@")
-        yield Diff(change, header.rstrip("\n"), start[1:] + hunks, unread_before + unread_after)
+        yield Diff(change, b"".join(patch.hunks(before, after)).decode(), unread_before + unread_after)
 
 
 def size(change: Change, blobs: Blobs) -> int:

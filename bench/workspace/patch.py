@@ -82,7 +82,7 @@ def _file(path: bytes, old: Side | None, new: Side | None) -> Iterator[bytes]:
     elif before != after:
         end = b"\t\n" if b" " in path else b"\n"
         yield b"--- " + (a + end if old else b"/dev/null\n") + b"+++ " + (b + end if new else b"/dev/null\n")
-        yield from _hunks(_lines(before), _lines(after))
+        yield from hunks(before, after)
 
 
 def _is_text(data: bytes) -> bool:
@@ -141,7 +141,8 @@ def _common(old: list[bytes], new: list[bytes]) -> int:
     return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
-def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
+def hunks(before: bytes, after: bytes) -> Iterator[bytes]:
+    old, new = _lines(before), _lines(after)
     for group in LineMatcher(old, new).get_grouped_opcodes():
         yield b"@@ -%s +%s @@\n" % (_range(group[0][1], group[-1][2]), _range(group[0][3], group[-1][4]))
         for tag, old_start, old_end, new_start, new_end in group:

@@ -12,6 +12,7 @@ from bench.core.options import ModelOptions
 from tests.agents.acting import AgentCase, shared_files_holding, task
 from tests.network.loopback import KEY, isolate
 from tests.network.provider import Call, Provider, Run, error
+from tests.results.test_transcripts import validated
 from tests.support import LoopbackCase, bench, write
 
 STARTER = "upgrade-config"
@@ -45,6 +46,9 @@ class PresetTest(AgentCase, LoopbackCase):
         self.assertIn(json.dumps(starter.steps[0].instruction.strip())[1:-1], self.provider.requests[0].text)
         self.assertIn(("bash", "agent"), [(entry["kind"], entry["source"]) for entry in work.trace.actions])
         self.assertTrue(any("42x" in entry["text"] for entry in work.trace.observations if entry["kind"] == "output"))
+        [[first, last]] = work.trace.conversation.threads()
+        [call], result = first.reply["calls"], last.sent[0]
+        self.assertEqual((result["call_id"], "42x" in result["text"]), (call["id"], True))
         return work
 
     def test_codex_solves_a_starter_task(self):
@@ -105,3 +109,5 @@ class PresetTest(AgentCase, LoopbackCase):
         outcomes = {each["agent"]: each["outcome"] for each in records}
         self.assertEqual(outcomes, {"baseline": "failed", "skill": "passed", "plugin": "passed"})
         self.assertEqual(shared_files_holding(KEY, self.tmp / "out"), [])
+        bench("report", "out", "--format", "atif", "--out", "atif", cwd=self.tmp)
+        validated(self, self.tmp / "atif")

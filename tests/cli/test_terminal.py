@@ -47,7 +47,7 @@ class TerminalTest(unittest.TestCase):
         shown = b""
         while b"second" not in shown:
             shown += os.read(screen, 4096)
-        self.assertRegex(shown.decode(), r"█{12}░{12}  1/2  1 failed.*\r\x1b\[Ksecond")
+        self.assertRegex(shown.decode(), r"█{12}░{12}  1/2  1 failed.*\r\x1b\[Jsecond")
 
     def test_a_closed_pipe_ends_nothing(self):
         reader, writer = os.pipe()

@@ -40,6 +40,8 @@ class StoredTest(SandboxCase):
         self.assertEqual([blobs.read(change.digest) for change in candidate.steps[0].changes], [b"hello\n"])
         for kind in ("html", "junit", "markdown", "csv", "bundle"):
             self.bench("report", "finished", "--format", kind)
+        self.assertIn("Wrote 2 files", self.bench("report", "finished", "--format", "atif", "--out", "atif"))
+        self.assertNotIn(b'"damaged"', (self.tmp / "finished/report.html").read_bytes())
         self.assertIn("has ended", self.bench("run", "--resume", "--out", "finished", status=1))
         self.assertIn("0 outcomes changed", self.bench("regrade", "finished", "--out", "again", status=1))
         self.assertEqual(self.outcomes("again"), expected)

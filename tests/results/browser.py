@@ -5,6 +5,10 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
+
+from tests.results.fixtures import make_run
+from tests.support import TempCase, needs
 
 CHROMIUM = next(filter(shutil.which, ("chromium", "chromium-browser", "google-chrome")), "chromium")
 
@@ -38,13 +42,25 @@ class Browser:
         assert "result" in message, message
         return message["result"]
 
-    def open(self, path, scheme="light", size=(1200, 800), scale=1):
+    def open(self, path, scheme="light", size=(1200, 800), scale=1, fragment=""):
         self.call(
             "Emulation.setDeviceMetricsOverride", width=size[0], height=size[1], deviceScaleFactor=scale, mobile=False
         )
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self._load("Page.navigate", url="about:blank")
+        self._load("Page.navigate", url=path.as_uri() + fragment)
+
+    def reload(self):
+        self._load("Page.reload")
+
+    def press(self, key, code):
+        """As a person does, so that the browser moves the focus and presses buttons."""
+        for kind, text in (("keyDown", "\r" if key == "Enter" else ""), ("keyUp", "")):
+            self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code, text=text)
+
+    def _load(self, method, **params):
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call(method, **params)
         while not self.seen("Page.loadEventFired"):
             self._next()
 
@@ -73,3 +89,32 @@ class Browser:
         message, _, self._received = self._received.partition(b"\0")
         self.events.append(json.loads(message))
         return self.events[-1]
+
+
+@needs(CHROMIUM)
+class BrowserCase(TempCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.browser = Browser(cls.enterClassContext(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        cls.addClassCleanup(cls.browser.close)
+
+    def tearDown(self):
+        self.assertEqual(self.browser.seen("Runtime.exceptionThrown"), [])
+        self.assertLessEqual(len(self.browser.seen("Network.requestWillBeSent")), 1)
+
+    def show(self, records, size=(1200, 800), **more):
+        self.page = make_run(self.tmp / "run", records, **more).folder / "report.html"
+        self.browser.open(self.page, size=size)
+
+    def texts(self, selector):
+        return self.browser.evaluate(f"[...document.querySelectorAll({selector!r})].map(node => node.textContent)")
+
+    def click(self, selector):
+        self.browser.evaluate(f"document.querySelector({selector!r}).click()")
+
+    def choose(self, name, value):
+        self.browser.evaluate(
+            f"{{const box = document.getElementById('{name}'); box.value = {json.dumps(value)};"
+            "box.dispatchEvent(new Event('input', {bubbles: true}))}"
+        )

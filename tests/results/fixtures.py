@@ -48,7 +48,7 @@ def _stored(journal, bare, said):
     change = Change("out.txt", "write", 0o644, store.blobs.put(content), len(content), new=True)
     candidate = Candidate((Work((change,), Ending(answer=said), trace),))
     store.put_candidate(candidate)
-    store.put_trace(candidate, None, [])
+    store.put_trace(candidate, None, [], [{"instruction": f"Do {key.task}."}])
     store.put_detail(f"expected {HIDDEN}")
     changes = {"changed": 1, "changes": [{"path": "out.txt", "kind": "write"}]}
     return Record(**{**vars(bare), **store.paths, **changes, "digests": store.digests})

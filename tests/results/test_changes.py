@@ -27,8 +27,9 @@ class ChangesTest(RunCase):
         self.assertEqual((record.changed, record.changes), (31, [{"path": "out.txt", "kind": "write"}, summary]))
         denial = {"control": "policy", "target": "node_modules/", "detail": "a dependency or build file (30 paths)"}
         self.assertEqual((record.reason, record.denials), ("protected_path", [denial]))
-        diff = page.details(run, record, 3000, private=False)["diff"]
-        self.assertTrue(diff.endswith(f"+done\n# + node_modules/ ({contents})\n"), diff)
+        [step] = page.details(run, record, 3000, private=False)["steps"]
+        self.assertEqual(step["paths"][1], {"line": f"+ node_modules/ ({contents})", "dropped": True})
+        self.assertEqual([each["line"] for each in step["diffs"]], ["+ out.txt"])
 
     def test_the_page_shows_each_edit_whatever_pads_it_and_a_full_record_keeps_its_summary(self):
         pad = "yes '# pad' | head -c 18000"
@@ -36,7 +37,8 @@ class ChangesTest(RunCase):
         with mock.patch.object(records, "MAX_CHANGES", 3):
             run, record = self.recorded(script)
         self.assertEqual([each["path"] for each in record.changes], ["a", "b", "node_modules/"])
-        diff = page.details(run, record, 4000, private=False)["diff"]
+        [step] = page.details(run, record, 4000, private=False)["steps"]
+        diff = "".join(each["note"] + each["hunks"] for each in step["diffs"])
         self.assertRegex(diff, r"(?s)9 bytes are left out.*EDIT-a.*EDIT-b.*EDIT-c.*\+done")
         self.assertLessEqual(len(diff), 4000)
 

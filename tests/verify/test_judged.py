@@ -18,6 +18,7 @@ from bench.core.trace import ENTRY_CHARACTERS
 from bench.runtime import Runtime
 from bench.verify import evidence, judged
 from bench.verify.evidence import Evidence, Section
+from bench.workspace import git_changes
 from bench.workspace.blobs import Blobs
 from tests.support import SandboxCase, TempCase, data, needs, write
 
@@ -57,6 +58,9 @@ class Scripted:
 
     def __init__(self, reply):
         self.reply, self.prompts = reply, []
+
+    def check(self, runtime):
+        pass
 
     def ask(self, prompt, host):
         self.prompts.append(prompt)
@@ -215,7 +219,7 @@ class FloodTest(TempCase):
     def test_files_and_commits_that_are_not_read_are_counted(self):
         commit = zlib.compress(b"commit 500\0" + b"m" * 500)
         files = {"a": b"", "b": b"x" * 99, **{f".git/objects/00/{number:038}": commit for number in range(2)}}
-        with mock.patch.multiple(evidence, MAX_PIECES=1, COMMIT_BYTES=111):
+        with mock.patch.object(evidence, "MAX_PIECES", 1), mock.patch.object(git_changes, "COMMIT_BYTES", 111):
             text, left_out = self.shown(files)
         self.assertRegex(text, "(?s)1 more files left out.*last 400 bytes are left out.*1 more commits left out")
         self.assertEqual(left_out, 100 + 400 + 500)

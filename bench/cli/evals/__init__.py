@@ -70,7 +70,7 @@ def main(args: argparse.Namespace) -> int:
         hidden.update(project.private(folder, [Path(m.source) for each in users for m in each.permissions.mounts]))
     tasks = [replace(task, beside=task.beside | hidden) for task in tasks]
     with RunDisplay() as display:
-        finished = run.execute(tasks, agents, options, judge, on_start=display.start, on_record=display.record)
+        finished = run.execute(tasks, agents, options, judge, **display.hooks)
     display.close(finished)
     by_id, records = {task.id: task for task in tasks}, list(finished.records())
     secrets = Secrets.of(*agents, judge)

@@ -16,7 +16,7 @@ from bench.results import Record, Run, candidates, files
 from bench.results.markdown import fence, span
 from bench.results.secrets import Secrets
 from bench.verify import evidence, judged
-from bench.workspace import listing, policy
+from bench.workspace import changes, listing, policy
 
 _GRADES = {"passed": "pass", "failed": "fail"}
 
@@ -88,7 +88,7 @@ def _steps(record: Record, run: Run, secrets: Secrets) -> tuple[Work, ...]:
 def _work(task: Task, record: Record, works: tuple[Work, ...], run: Run, folder: str) -> Iterator[str]:
     several = len(task.steps) > 1
     yield "## Files the agent created or changed"
-    for number, made in enumerate(evidence.own_changes(task.steps, works), 1):
+    for number, made in enumerate(changes.by_step(works, [step.fresh for step in task.steps]), 1):
         hooks = [change for change in made if ".git/hooks/" in change.path and not change.path.endswith(".sample")]
         arranged = listing.arrange(policy.notable(made))
         lines = "\n".join([*map(listing.line, (*arranged.own, *hooks)), *(each.line for each in arranged.folders)])

@@ -39,7 +39,8 @@ def confirm(verdict: Verdict, key: BlindKey, check: Shared, submission: Submissi
     if blind.outcome == "passed":
         return replace(verdict, facts=facts)
     detail = f"The tests passed, but the blind run did not agree:\n{blind.detail}\n{verdict.detail}"
-    return replace(verdict, reason="unconfirmed", score=0, partial=0.0, facts=facts, detail=detail)
+    verdict = replace(verdict, facts=facts, detail=detail, failed_tests=blind.failed_tests)
+    return replace(verdict, reason="unconfirmed", score=0, partial=0.0)
 
 
 def given_changes(key: BlindKey, submission: Submission) -> BlindKey:
@@ -70,10 +71,12 @@ def run(key: BlindKey, check: Shared, submission: Submission, graders: Graders, 
         except Fault as fault:
             return Verdict.of(fault.reason, "shared", fault.detail)
         logs.append(log)
-        wrong = [_explained(key, log, *each) for each in disagreements(key, log)]
+        places = list(disagreements(key, log))
+        wrong = [_explained(key, log, *each) for each in places]
         if not wrong and (key.tests or not ending):
             return Verdict.of("passed", "shared")
-        return Verdict.of("unconfirmed", "shared", "\n".join(filter(None, [ending, *wrong[:MAX_LISTED]])))
+        verdict = Verdict.of("unconfirmed", "shared", "\n".join(filter(None, [ending, *wrong[:MAX_LISTED]])))
+        return replace(verdict, failed_tests=tuple(dict.fromkeys(test for test, _ in places)))
 
     verdict = graders.run(attempt, submission)
     return logs[-1], verdict

@@ -14,29 +14,30 @@ SHORT = 400  # characters of an output, once room is scarce
 
 
 @dataclass
-class Turn:
+class Exchange:
     reply: Reply
     outputs: list[str]  # one for each call; without calls, what the model is told next
 
 
-class Conversation:
+class History:
     def __init__(
         self, client: Client, account: Account, trace: Trace, system: str, instruction: str, tools: Sequence[Tool]
     ) -> None:
         self._client, self._account, self._trace = client, account, trace
         self._system, self._instruction, self._tools = system, instruction, tools
-        self._turns: list[Turn] = []
+        self._exchanges: list[Exchange] = []
         self._dropped = 0
         self._counted = 0  # input tokens of the last request, if the history has only grown since
 
-    def add(self, turn: Turn) -> None:
-        self._turns.append(turn)
+    def add(self, exchange: Exchange) -> None:
+        self._exchanges.append(exchange)
 
     def next(self) -> Reply:
         """Servers word a full context in many ways, so any refusal is tried again with less, while there is less."""
         while True:
             try:
-                reply = self._client.complete(self._system, self._items(), self._tools, self._account)
+                items, conversation = self._items(), self._trace.conversation
+                reply = self._client.complete(self._system, items, self._tools, self._account, conversation)
             except Failure as failure:
                 how = self._shrink() if failure.reason in ("context_overflow", "request_refused") else None
                 if how is None:
@@ -50,31 +51,31 @@ class Conversation:
     def _items(self) -> list[Json]:
         note = f"\n\n[Your first {self._dropped} steps are no longer shown.]" if self._dropped else ""
         items = [user(self._instruction + note)]
-        for turn in self._turns:
-            items += turn.reply.items
-            if turn.reply.calls:
-                items += self._client.dialect.results(list(zip(turn.reply.calls, turn.outputs, strict=True)))
+        for exchange in self._exchanges:
+            items += exchange.reply.items
+            if exchange.reply.calls:
+                items += self._client.dialect.results(list(zip(exchange.reply.calls, exchange.outputs, strict=True)))
             else:
-                items += map(user, turn.outputs)
+                items += map(user, exchange.outputs)
         return items
 
     def _shrink(self) -> str | None:
         """Give up what is least missed: old outputs, then old steps, then the last output. Says which."""
-        if self._shorten(self._turns[:-1]):
+        if self._shorten(self._exchanges[:-1]):
             return "earlier outputs were shortened"
-        if len(self._turns) == 1 and self._shorten(self._turns):
+        if len(self._exchanges) == 1 and self._shorten(self._exchanges):
             return "the last output was shortened"
-        if not self._turns:
+        if not self._exchanges:
             return None
-        count = max(len(self._turns) // 2, 1)
-        del self._turns[:count]
+        count = max(len(self._exchanges) // 2, 1)
+        del self._exchanges[:count]
         self._dropped += count
         return f"the first {self._dropped} steps were left out"
 
-    def _shorten(self, turns: Sequence[Turn]) -> bool:
-        long = [turn for turn in turns if any(len(output) > 2 * SHORT for output in turn.outputs)]
-        for turn in long:
-            turn.outputs = [clip(output, SHORT) for output in turn.outputs]
+    def _shorten(self, exchanges: Sequence[Exchange]) -> bool:
+        long = [exchange for exchange in exchanges if any(len(output) > 2 * SHORT for output in exchange.outputs)]
+        for exchange in long:
+            exchange.outputs = [clip(output, SHORT) for output in exchange.outputs]
         return bool(long)
 
     def _watch_count(self) -> None:
