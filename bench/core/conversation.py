@@ -1,6 +1,14 @@
-"""What a model was sent and what it replied, as the harness saw it. Each message is kept once.
+"""What a model was sent and what it replied, as the harness saw it.
 
-A request repeats all that came before. So it is stored as the request that it follows, and the messages that it adds.
+Each message is stored once, and requests refer to messages by their index. A request repeats all that came before it,
+so it is stored as a difference from an earlier one. Its fields are:
+
+- `after`: the number of the request whose messages and reply it repeats, or None.
+- `earlier`: only if it changed those, what it sent instead. An entry is the index of a message, or a [start, stop]
+  slice of that request's messages and reply.
+- `new` and `reply`: the messages that it added, and the model's reply.
+- `left_out`: how many of its messages there was no room for.
+- `time`, `seconds`, `usage` and `failure`.
 """
 
 import hashlib
@@ -18,7 +26,9 @@ Message = dict[str, Any]
 Request = dict[str, Any]
 
 MESSAGE_CHARACTERS = 1_000_000  # of one text
-BUDGET = 16_000_000  # characters of what is sent, and as many of replies; then texts are cut to SHORT
+# Requests and replies each have this many characters, after which their texts are cut to SHORT. Of requests, no more
+# than twice as much is stored in all.
+BUDGET = 16_000_000
 SHORT = 2000
 MAX_MESSAGES = 20_000  # of one request, counted from its end
 MAX_HISTORIES = 32  # of the latest requests, kept in memory to compare the next ones with
@@ -36,7 +46,7 @@ class Turn:
 
 @dataclass
 class Conversation:
-    """A message has a `role` and a `text`, and may have `reasoning`, `calls` and `call_id`. See docs/transcripts.md."""
+    """A message has a `role` and a `text`, and may have `reasoning`, `calls`, `call_id` and `is_error`."""
 
     messages: list[Message] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
@@ -44,23 +54,24 @@ class Conversation:
 
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
-        self._places: dict[bytes, int] = {}  # of each message, by its digest
+        self._indices: dict[bytes, int] = {}  # of each message, by its digest
         self._echoes: dict[bytes, int] = {}  # of each reply, by its digest when it is sent back without reasoning
-        self._histories: dict[int, list[int]] = {}
-        self._ends: dict[tuple[int | None, int | None], int] = {}  # requests, by their last message and their reply
+        self._histories: dict[int, list[int]] = {}  # the messages and the reply of each recent request
+        self._history_digests: dict[int, bytes] = {}  # which outlast those, as when a subagent makes many requests
+        # Answered requests, by the indices of their last message and their reply. None matches any.
+        self._ends: dict[tuple[int | None, int | None], int] = {}
         self._spent = {"sent": 0, "replies": 0}
 
     def ask(self, history: Sequence[Message]) -> int:
-        """Note a request as it is sent. Gives its number, for `answer`."""
+        """Record a request as it is sent. Returns its number, for `answer`."""
         with self._lock:
-            places = [self._place(message) for message in history[-MAX_MESSAGES:]]
-            kept = [place for place in places if place is not None]
+            indices = [self._store_sent(message) for message in history[-MAX_MESSAGES:]]
+            kept = [index for index in indices if index is not None]
             request = {"time": round(time.time(), 3), **self._difference(kept)}
-            size = len(json.dumps(request))
-            if self._spent["sent"] + size > 2 * BUDGET:
-                kept, request = [], {"time": request["time"], "after": None, "new": []}
+            if self._has_room(request):
+                self._spent["sent"] += _size(request)
             else:
-                self._spent["sent"] += size
+                kept, request = [], {"time": request["time"], "after": None, "new": []}
             if len(kept) < len(history):
                 request["left_out"] = len(history) - len(kept)
             number = len(self.requests)
@@ -77,12 +88,13 @@ class Conversation:
             if failure:
                 outcome["failure"] = failure
             if reply:
-                place = outcome["reply"] = self._store(reply, "replies")
-                self._echoes[_key({name: reply[name] for name in reply if name != "reasoning"})] = place
+                index = outcome["reply"] = self._store_reply(reply)
                 history = self._histories.get(number, [])
                 last = history[-1] if history else None
-                self._ends |= dict.fromkeys([(last, place), (None, place), (last, None)], number)
-                history.append(place)
+                self._ends |= dict.fromkeys([(last, index), (None, index), (last, None)], number)
+                if number in self._histories:
+                    history.append(index)
+                    self._history_digests[number] = _digest(history)
             self.requests[number] = request | outcome
 
     def turns(self) -> Iterator[Turn]:
@@ -91,10 +103,10 @@ class Conversation:
         for number, request in enumerate(self.requests):
             if "reply" in request or last[request["after"]] == number:
                 reply = self.messages[request["reply"]] if "reply" in request else None
-                yield Turn(number, request, [self.messages[place] for place in request["new"]], reply)
+                yield Turn(number, request, [self.messages[index] for index in request["new"]], reply)
 
     def threads(self, instruction: str = "") -> list[list[Turn]]:
-        """The turns, parted where a program talks with several models at once, as for subagents. The main one is first.
+        """The turns of each conversation, since a program may hold several, as for subagents. The main one is first.
 
         Where a conversation forks, its start belongs to the longer branch.
         """
@@ -118,34 +130,48 @@ class Conversation:
         main = max(threads, key=weight, default=None)
         return sorted(threads, key=lambda thread: (thread is not main, thread[0].number))
 
-    def _place(self, message: Message) -> int | None:
-        """None once there is no room at all."""
-        key = _key(message)
-        known = self._places.get(key, self._echoes.get(key))
-        if known is None and self._spent["sent"] < 2 * BUDGET:
-            return self._store(message, "sent")
-        return known
+    def _store_sent(self, message: Message) -> int | None:
+        """The message's index, or None if it is new and there is no room for it."""
+        digest = _digest(message)
+        known = self._indices.get(digest, self._echoes.get(digest))
+        if known is not None:
+            return known
+        kept = _cut(message, self._text_limit("sent"))
+        return self._append(digest, kept, "sent") if self._has_room(kept) else None
 
-    def _store(self, message: Message, budget: str) -> int:
-        key = _key(message)
-        if key not in self._places:
-            kept = _cut(message, MESSAGE_CHARACTERS if self._spent[budget] < BUDGET else SHORT)
-            self._spent[budget] += len(json.dumps(kept))
-            self._places[key] = len(self.messages)
-            self.messages.append(kept)
-        return self._places[key]
+    def _store_reply(self, reply: Message) -> int:
+        digest = _digest(reply)
+        if digest not in self._indices:
+            self._append(digest, _cut(reply, self._text_limit("replies")), "replies")
+        echo = {name: value for name, value in reply.items() if name != "reasoning"}
+        self._echoes[_digest(echo)] = self._indices[digest]
+        return self._indices[digest]
+
+    def _append(self, digest: bytes, message: Message, budget: str) -> int:
+        self._spent[budget] += _size(message)
+        self._indices[digest] = len(self.messages)
+        self.messages.append(message)
+        return self._indices[digest]
+
+    def _text_limit(self, budget: str) -> int:
+        return MESSAGE_CHARACTERS if self._spent[budget] < BUDGET else SHORT
+
+    def _has_room(self, sent: Message | Request) -> bool:
+        return self._spent["sent"] + _size(sent) <= 2 * BUDGET
 
     def _difference(self, history: list[int]) -> Request:
         """A request follows the one whose reply is the last that it holds, even if its program has reworded that."""
-        for at in range(len(history) - 1, -1, -1):
+        for at in reversed(range(len(history))):
             if self.messages[history[at]]["role"] != "assistant":
                 continue
             last, reply = history[at - 1] if at else None, history[at]
             known = [self._ends[end] for end in ((last, reply), (None, reply), (last, None)) if end in self._ends]
-            if known:
-                earlier, before = history[: at + 1], self._histories.get(known[0], [])
-                changes = {} if earlier == before else {"earlier": _as_ranges(earlier, before)}
-                return {"after": known[0], **changes, "new": history[at + 1 :]}
+            if not known:
+                continue
+            after, earlier, new = known[0], history[: at + 1], history[at + 1 :]
+            if _digest(earlier) == self._history_digests.get(after):
+                return {"after": after, "new": new}
+            return {"after": after, "earlier": _as_ranges(earlier, self._histories.get(after, [])), "new": new}
         return {"after": None, "new": list(history)}
 
 
@@ -162,8 +188,12 @@ def call_text(call: Message) -> str:
     return "\n".join([*commands, *(f"{name}: {text}" for name, text in texts.items())])
 
 
-def _key(message: Message) -> bytes:
-    return hashlib.sha256(json.dumps(message).encode()).digest()
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(json.dumps(value).encode()).digest()
+
+
+def _size(value: object) -> int:
+    return len(json.dumps(value))
 
 
 def _cut(message: Message, limit: int) -> Message:
@@ -179,12 +209,12 @@ def _cut(message: Message, limit: int) -> Message:
 
 def _as_ranges(history: Sequence[int], before: Sequence[int]) -> list[int | list[int]]:
     """The history, with [start, stop] in place of each stretch that `before` has too."""
-    first = {place: at for at, place in reversed(list(enumerate(before)))}
+    first = {index: at for at, index in reversed(list(enumerate(before)))}
     parts: list[int | list[int]] = []
-    for place in history:
+    for index in history:
         last = parts[-1] if parts else None
-        if isinstance(last, list) and last[1] < len(before) and before[last[1]] == place:
+        if isinstance(last, list) and last[1] < len(before) and before[last[1]] == index:
             last[1] += 1
         else:
-            parts.append([first[place], first[place] + 1] if place in first else place)
+            parts.append([first[index], first[index] + 1] if index in first else index)
     return parts

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from bench.core.conversation import Conversation
+from bench.core.conversation import Conversation, Message
 from bench.core.errors import InputError
 from bench.network import messages
 from bench.network.dialects import DIALECTS, Dialect, Json, Reply, Tool, user
@@ -60,7 +60,7 @@ class Client:
         account: Account | None = None,
         conversation: Conversation | None = None,
     ) -> Reply:
-        """The next reply, which is also noted in the `conversation`. Raises Failure, or Fault("budget_spent")."""
+        """The next reply, which is also recorded in the `conversation`. Raises Failure, or Fault("budget_spent")."""
         account, conversation = account or Account(), conversation or Conversation()
         if account.deadline.left() <= 0:
             raise Failure("agent_timeout", "no time is left for a request")
@@ -78,10 +78,9 @@ class Client:
             raise
         account.answered, account.last = True, Tokens.read(self.api, value.get("usage"))
         account.meter.settle(ticket, account.last, len(data))
-        said = messages.of_reply(self.api, value)
-        for noted, call in zip(said.get("calls", ()) if said else (), reply.calls, strict=False):
-            noted["id"] = call.id  # which we make up where the server gives none
-        conversation.answer(number, said, vars(account.meter.cost(account.last)))
+        failure_reason = "context_overflow" if reply.context_full else ""
+        usage = vars(account.meter.cost(account.last))
+        conversation.answer(number, self._as_message(value, reply), usage, failure_reason)
         if reply.context_full:
             raise Failure("context_overflow", "the reply reached the end of the model's context")
         return reply
@@ -151,6 +150,14 @@ class Client:
         if self.api == "messages":
             body.setdefault(self.dialect.cap, MESSAGES_TOKENS + thinking_budget(body))
         return body
+
+    def _as_message(self, value: Json, reply: Reply) -> Message | None:
+        """The reply for the record, with the ids that we make up where the server gives its calls none."""
+        message = messages.of_reply(self.api, value)
+        recorded_calls = message.get("calls", ()) if message else ()
+        for recorded, call in zip(recorded_calls, reply.calls, strict=False):
+            recorded["id"] = call.id
+        return message
 
     def _attempt(self, body: Json, serial: int, account: Account) -> tuple[bytes, Json, Reply]:
         deadline = account.deadline

@@ -45,7 +45,10 @@ class Stream:
 
 
 class Parts:
-    """Joins a stream's events into the reply that would have come without streaming, as far as it has come."""
+    """Joins a stream's events into the reply that would have come without streaming.
+
+    Of a stream that was cut off it has all that came, except on the Responses API, where it has the finished items.
+    """
 
     def __init__(self) -> None:
         self._items: list[Any] = []  # of the Responses API
@@ -80,7 +83,8 @@ class Parts:
 
     def _add_delta(self, delta: Any) -> None:
         self._extend(None, delta, "content", "refusal", "reasoning", "reasoning_content")
-        for call in objects(dig(delta, "tool_calls")):
+        legacy = [{"index": 0, "function": each} for each in objects([dig(delta, "function_call")])]
+        for call in objects(dig(delta, "tool_calls")) or legacy:
             index, id = call.get("index"), call.get("id")
             if not isinstance(index, int):  # Gemini numbers no call, and starts each with its id
                 index = len(self._blocks) - (not id)

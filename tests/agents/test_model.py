@@ -67,6 +67,12 @@ class ModelTest(AgentCase):
             self.assertEqual((work.answer, work.ending.reason), ("Done.", "finished"))
             self.assertLess(len(self.provider.requests[2].text), len(self.provider.requests[1].text) / 2)
 
+    def test_a_reply_that_ran_out_of_context_is_recorded_as_a_failure(self):
+        cut = {"content": [{"type": "text", "text": "So"}], "stop_reason": "model_context_window_exceeded"}
+        work = self.run_model(Run("seq 1000"), Raw(200, cut), "Done.", api="messages")
+        failures = [request.get("failure") for request in work.trace.conversation.requests]
+        self.assertEqual(failures, [None, "context_overflow", None])
+
     def test_reasoning_goes_back_in_the_field_that_it_came_in_and_does_not_end_the_agent(self):
         thinking = {"type": "thinking", "thinking": "```bash\ntouch no\n```", "text": "```bash\ntouch no\n```"}
         sent = [{"reasoning": "a"}, {"reasoning_content": "b"}, {"content": [thinking]}]

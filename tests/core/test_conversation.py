@@ -111,6 +111,21 @@ class ConversationTest(unittest.TestCase):
         self.assertEqual([turn.reply["text"] for turn in kept.turns()], [f"reply {step}" for step in range(100)])
         self.assertEqual(kept.requests[-1]["left_out"], 100)
 
+    def test_one_message_with_a_flood_of_calls_is_bounded_too(self):
+        kept = Conversation()
+        with mock.patch.object(conversation, "BUDGET", 10_000):
+            talk(kept, [user("a"), model("", calls=[{"id": "", "name": "", "arguments": ""}] * 1000)], model("b"))
+        self.assertEqual((kept.messages, kept.requests[0]["left_out"]), ([user("a"), model("b")], 1))
+
+    def test_a_long_subagent_does_not_make_the_main_history_look_changed(self):
+        kept = Conversation()
+        talk(kept, [user("main")], model("delegating"))
+        for number in range(2 * conversation.MAX_HISTORIES):
+            talk(kept, [user(f"side {number}")], model(f"reply {number}"))
+        talk(kept, [user("main"), model("delegating"), user("result")], model("done"))
+        self.assertEqual(kept.requests[-1]["after"], 0)
+        self.assertNotIn("earlier", kept.requests[-1])
+
     def test_a_call_is_read_with_its_command_first(self):
         cases = {'{"n": 1, "cmd": "a\\nb"}': "a\nb\nn: 1", "[1]": "[1]", "{broken": "{broken", "[" * 9999: "[" * 9999}
         self.assertEqual({text: call_text({"arguments": text}) for text in cases}, cases)

@@ -132,6 +132,10 @@ class MessagesTest(unittest.TestCase):
         calls = [delta(tool_calls=[{"id": name, "function": FUNCTION}]) for name in ("c1", "c2")]
         self.assertEqual(assembled("chat", calls)["calls"], [CALL, CALL | {"id": "c2"}])
 
+    def test_a_streamed_call_in_the_legacy_form_is_recorded(self):
+        pieces = [delta(function_call={"name": "bash"}), *(delta(function_call={"arguments": c}) for c in ARGUMENTS)]
+        self.assertEqual(assembled("chat", pieces)["calls"], [CALL | {"id": ""}])
+
     def test_any_shape_gives_texts(self):
         dice = random.Random(20)
         for api in list(REQUESTS) * 300:
