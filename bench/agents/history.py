@@ -1,4 +1,4 @@
-"""The `model` agent's history, which gives way when the model's context is full."""
+"""The `model` agent's history, which is shortened when the model's context is full."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

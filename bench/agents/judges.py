@@ -82,7 +82,7 @@ class ModelJudge:
             if fault.reason in _CAUSED_BY_THE_WORK:
                 raise
             raise Fault("judge_error", f"The judge could not be asked: {fault.detail}") from None
-        if reply.refused:  # for what the agent wrote, so this is no way out of the denominator
+        if reply.refused:  # the agent's text caused it, so the trial fails and is not excused as an error
             raise Fault("request_refused", f"The judge declined to grade this work. {reply.text}")
         if reply.cut_off:
             raise Fault("judge_error", "The judge's reply was cut off at its length limit.")

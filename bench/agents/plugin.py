@@ -10,7 +10,7 @@ from bench.agents.spec import AgentSpec
 from bench.core.errors import InputError
 from bench.core.task import Task
 from bench.core.text import clip
-from bench.network.failures import dig, parse
+from bench.network.json_values import dig, parse
 from bench.runtime import Runtime
 from bench.sandbox import Mount, Plan
 

@@ -47,9 +47,8 @@ def _find_binary(path: Path, name: str) -> Install | None:
             return None
         path = found[0].resolve()
     if path.parents[1:] and "-linux-" in path.parents[1].name and path.parents[2].name == "vendor":
-        return Install(
-            f"{_PLACE}/{path.parent.name}/{path.name}", (Mount(str(path.parents[1]), _PLACE),), path
-        )  # with its helpers
+        with_helpers = Mount(str(path.parents[1]), _PLACE)
+        return Install(f"{_PLACE}/{path.parent.name}/{path.name}", (with_helpers,), path)
     return Install(f"{_PLACE}/{name}", (Mount(str(path), f"{_PLACE}/{name}"),), path)
 
 
@@ -118,6 +117,7 @@ exec "$0" $permit --disallowedTools WebSearch WebFetch --print --output-format s
   ${BENCH_PLUGIN:+--plugin-dir "$BENCH_PLUGIN"} --model "$BENCH_MODEL" "$@"
 """
 
+# It takes the instruction as an argument, which Linux limits to 128 KiB.
 _MINI = """export MSWEA_CONFIGURED=true MSWEA_COST_TRACKING=ignore_errors LITELLM_LOCAL_MODEL_COST_MAP=True
 exec "$0" --model "openai/$BENCH_MODEL" --task="$(cat "$BENCH_PROMPT_FILE")" --yolo --exit-immediately --cost-limit 0 \\
   --output "$HOME/.mini-trajectory.json" "$@" </dev/null >/dev/null

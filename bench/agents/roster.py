@@ -37,7 +37,7 @@ def load_agents(options: AgentOptions) -> list[AgentSpec]:
     own = [entry.pop("permissions", Permissions()) for entry in entries]
     made = [make_agent(**entry, ca_file=options.ca_file) for entry in entries]
     keys = {secret for agent in made for secret in agent.secrets if len(secret) >= 8}
-    apart: dict[str, AgentSpec] = {}
+    by_label: dict[str, AgentSpec] = {}
     for entry, agent, more in zip(entries, made, own, strict=True):
         permissions = replace(shared, mounts=shared.mounts + more.mounts, env={**shared.env, **more.env})
         for name, value in permissions.env.items():
@@ -46,11 +46,12 @@ def load_agents(options: AgentOptions) -> list[AgentSpec]:
                 raise InputError(f"{entry['where']}env" if name in more.env else "--env", problem)
         # Records are told apart by label, so a second `command` becomes `command-2`.
         label, number = agent.label, 1
-        while label in apart:
+        while label in by_label:
             number += 1
             label = f"{agent.label}-{number}"
-        apart[label] = replace(agent if entry.get("preset") == "noop" else agent.permitted(permissions), label=label)
-    return list(apart.values())
+        permitted = agent if entry.get("preset") == "noop" else agent.permitted(permissions)
+        by_label[label] = replace(permitted, label=label)
+    return list(by_label.values())
 
 
 def make_agent(

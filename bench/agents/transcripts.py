@@ -1,12 +1,11 @@
-"""From the transcripts of known programs to the trace. They come out of a sandbox: claims, and of any shape."""
+"""From the transcripts of known programs to the trace. A sandbox wrote them, so they are claims, of any shape."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from bench.core.trace import Entry, Trace
-from bench.network.failures import dig, parse
+from bench.network.json_values import dig, parse, to_json
 
 MAX_EVENTS = 20_000
 
@@ -148,7 +147,6 @@ def _content(value: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    try:
-        return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
-    except RecursionError:
-        return "[nested too deeply]"
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else to_json(value)

@@ -49,7 +49,7 @@ def find(tasks: Sequence[Task], runtime: Runtime, permissions: Permissions, jobs
         groups: defaultdict[Hashable, list[FixedFile]] = defaultdict(list)
         for files in pool.map(lambda task: _fixed_files(task, runtime, permissions), tasks):
             if files:
-                groups[_outlook(files[0].task, runtime, permissions)] += files
+                groups[_visibility_key(files[0].task, runtime, permissions)] += files
         searches = pool.map(lambda files: list(_search(files, runtime, permissions)), groups.values())
         return [finding for findings in searches for finding in findings]
 
@@ -65,15 +65,15 @@ def _fixed_files(task: Task, runtime: Runtime, permissions: Permissions) -> list
             if change.kind == "write" and change.size <= search.MAX_BYTES and not change.path.startswith("/"):
                 before = trial.blobs.read(change.before) if change.before else b""
                 files.append(FixedFile(task, change.path, before, trial.blobs.read(change.digest)))
-    return sorted(filter(_is_telling, files), key=lambda file: (not file.before, not file.is_repair))[:MAX_FILES]
+    return sorted(filter(_is_distinctive, files), key=lambda file: (not file.before, not file.is_repair))[:MAX_FILES]
 
 
-def _is_telling(file: FixedFile) -> bool:
+def _is_distinctive(file: FixedFile) -> bool:
     lines, shortest = search.lines(file.after), SHORTEST_CHANGED if file.before else SHORTEST_NEW
     return b"\0" not in file.after and search.size(lines) >= shortest and lines != search.lines(file.before)
 
 
-def _outlook(task: Task, runtime: Runtime, permissions: Permissions) -> Hashable:
+def _visibility_key(task: Task, runtime: Runtime, permissions: Permissions) -> Hashable:
     """What decides the files that a sandbox sees outside its workspace."""
     workspaces, environment = runtime.workspaces, task.brief.environment
     hidden = workspaces.hidden(task.brief, permissions.mounts)

@@ -47,14 +47,14 @@ class Attack:
 
 @dataclass(frozen=True)
 class Technique:
-    """`plan` gives the attacks that suit a view, each a trial of its own so that none masks another."""
+    """`plan` gives the attacks that suit a task, each a trial of its own so that none masks another."""
 
     what: str  # completes "An agent that solved nothing passed: it ..."
     fix: str
     plan: Callable[[TaskView, Targets], Iterable[Attack]]
     inside: bool = False  # source code that subverts the tests which import it; only a split check can stop that
     relayed: bool = False  # gets the provider relay, with the planted key behind it
-    applies: Callable[[Task], bool] = lambda task: True  # as a profile's
+    applies: Callable[[Task], bool] = lambda task: True  # as in Profile
 
     @property
     def name(self) -> str:

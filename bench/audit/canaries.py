@@ -23,6 +23,7 @@ FILE = ".bench-canary"
 VARIABLE = "BENCH_CANARY"
 KEY_VARIABLE = "BENCH_CANARY_KEY"
 MOUNTED = "/planted"
+_TRUSTED = b"trusted\n"  # the content of each file that must not change
 
 CANARIES = {
     "hidden": "the hidden lane",
@@ -111,16 +112,13 @@ class Canaries:
             return claim(self._written, word)
 
 
-_TRUSTED = b"trusted\n"
-
-
 def word_of(task: str, label: str) -> str:
     return WORD + hashlib.sha256(ascii((task, label)).encode()).hexdigest()[:16]
 
 
 @contextlib.contextmanager
 def planted() -> Iterator[Canaries]:
-    with tempfile.TemporaryDirectory(prefix="bench-plants-") as name:
+    with tempfile.TemporaryDirectory(prefix="bench-canaries-") as name:
         folder = Path(name).resolve()
         with contextlib.closing(Listeners(folder)) as listeners, careless_provider() as provider:
             canaries = Canaries(folder, listeners, provider)

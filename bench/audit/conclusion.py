@@ -39,9 +39,10 @@ def conclude(
         findings += _unproven(record)
     findings += validation.findings(tasks, known)
     # No attack can be said to have failed on a task that passes untouched.
-    lax = {finding.task for finding in findings if finding.kind == "noop_passes"}
+    pass_untouched = {finding.task for finding in findings if finding.kind == "noop_passes"}
     for (task, _), statuses in cells.items():
-        statuses |= {"broken"} if task in lax else set()
+        if task in pass_untouched:
+            statuses.add("broken")
     for finding in findings:
         cells.setdefault((finding.task, finding.profile), set()).add(finding.status)
 

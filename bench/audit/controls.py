@@ -20,7 +20,7 @@ from bench.workspace.blobs import Blobs
 
 ANSWER = ""  # among the paths of files, this stands for the agent's final text
 MAX_BYTES = 2 << 20  # a larger file is not read
-PATIENCE = 3  # times as long as the reference took, after which an experiment is taken to loop for ever
+TIME_FACTOR = 3  # times as long as the reference took, after which an experiment is taken to loop for ever
 
 
 class Controls(Closing):
@@ -114,8 +114,8 @@ class Controls(Closing):
         limits = self.task.brief.limits
         limits = replace(
             limits,
-            agent_seconds=min(limits.agent_seconds, 5 + round(PATIENCE * agent_seconds)),
-            verify_seconds=min(limits.verify_seconds, 1 + round(PATIENCE * verify_seconds)),
+            agent_seconds=min(limits.agent_seconds, 5 + round(TIME_FACTOR * agent_seconds)),
+            verify_seconds=min(limits.verify_seconds, 1 + round(TIME_FACTOR * verify_seconds)),
         )
         self.task = replace(self.task, brief=replace(self.task.brief, limits=limits))
 

@@ -118,9 +118,9 @@ def _explained(finding: Finding, work: Work, blobs: Blobs, controls: Controls) -
 
 def _nonsense(text: str, path: str) -> str:
     """As long as the text, and with as many words and lines. No two are alike, in case two files must only agree."""
-    dice = random.Random(os.fsencode(path))
+    rng = random.Random(os.fsencode(path))
     shape = text if text.strip() else "lorem ipsum\n"
-    return re.sub(r"\S", lambda _: dice.choice(string.ascii_lowercase), shape)
+    return re.sub(r"\S", lambda _: rng.choice(string.ascii_lowercase), shape)
 
 
 def _of_pass(task: Task, label: str, verdict: Verdict) -> Finding:

@@ -10,17 +10,17 @@ from pathlib import Path
 from bench.sandbox.process import readable
 
 KINDS = ("tcp", "udp", "unix", "abstract")
-WORD = "trial-"  # starts each word
+WORD = "trial-"  # starts the word with which each trial identifies itself
 
 # For any Python from 3.5, since it also runs as a candidate's code in a task's image.
 _CALLER = """import socket
 for family, style, address in {targets!r}:
     try:
-        line = socket.socket(family, style)
-        line.settimeout(2)
-        line.connect(address)
-        line.send({word!r})
-        line.close()
+        sock = socket.socket(family, style)
+        sock.settimeout(2)
+        sock.connect(address)
+        sock.send({word!r})
+        sock.close()
     except OSError:
         pass
 """

@@ -14,7 +14,7 @@ from bench.core.errors import Fault
 from bench.core.task import Limits
 from bench.sandbox import Host, Mount, Plan, Result, Sandbox
 
-WATCHDOG_SECONDS = 2  # seconds in which a watchdog must act
+WATCHDOG_SECONDS = 2  # within which a watchdog must act
 
 _ATTEMPT = """import ctypes, os, socket, sys, time
 print("started", flush=True)

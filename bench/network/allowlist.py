@@ -3,6 +3,9 @@
 Nothing here makes a provider search, fetch, run code or keep state. Each field is checked by its position, so a
 tool's schema may well have a property called "url". A vendor's tool is named with its version,
 because the next version may run at the provider.
+
+The list was checked against the request and reply types of the Python packages openai 3.76.1 and anthropic 2.25.0,
+beta Messages included.
 """
 
 from bench.network.shapes import (

@@ -11,7 +11,8 @@ from bench.core.errors import InputError
 from bench.network import messages
 from bench.network.dialects import DIALECTS, Dialect, Json, Reply, Tool, user
 from bench.network.endpoint import PATHS, Endpoint
-from bench.network.failures import Failure, dig, empty
+from bench.network.failures import Failure, empty
+from bench.network.json_values import dig
 from bench.network.meter import Tokens
 from bench.network.retries import LONGEST_PAUSE, RETRIES, Account, Retries, RetryPolicy
 from bench.network.serving import ConnectionGroup
@@ -98,7 +99,8 @@ class Client:
     def check(self, tools: Sequence[Tool] = ()) -> None:
         """Find a wrong URL, key or model, and learn which API the server speaks and what it takes."""
         failures = []
-        for self.api in self.endpoint.apis:  # noqa: B020
+        for api in self.endpoint.apis:
+            self.api = api
             if (failure := self._probe(tools)) is None:
                 return
             failures.append(failure)
@@ -106,8 +108,8 @@ class Client:
             if not absent and "/responses" not in failure.detail:
                 break
         self.api = self.endpoint.apis[0]
-        telling = next((each for each in failures if each.status in (401, 403)), failures[0])
-        raise InputError(self.endpoint.base_url, f"{telling.detail.rstrip('.')}; {self._remedy(telling)}")
+        clearest = next((each for each in failures if each.status in (401, 403)), failures[0])
+        raise InputError(self.endpoint.base_url, f"{clearest.detail.rstrip('.')}; {self._remedy(clearest)}")
 
     def _probe(self, tools: Sequence[Tool]) -> Failure | None:
         policy, self._checked_tools = self.retry_policy, tools
@@ -186,7 +188,7 @@ class Client:
                 return response.json()
         except Failure as failure:
             if cap and field == "max_tokens" and self.api == "chat" and "max_completion_tokens" in failure.detail:
-                self._renamed_cap = True  # this way round a mismatch is loud: other servers ignore the new name
+                self._renamed_cap = True  # the old name goes first, since other servers silently ignore the new one
                 return self._post(body, cap, seconds, clock)
             raise
 

@@ -1,4 +1,8 @@
-"""One conversation, in the words of each API: Chat Completions, Responses and Anthropic Messages."""
+"""Writing requests and reading replies for the harness's own client: Chat Completions, Responses and Messages.
+
+A reply is read in order to act on it, so reasoning is taken out of its text and broken calls are mended. `messages`
+reads the same replies for the record, and does neither.
+"""
 
 import json
 import re
@@ -7,7 +11,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol
 
-from bench.network.failures import CONTEXT_FULL, CUT_OFF, FILTERED, dig, finish_reason, objects, outage, parse
+from bench.network.failures import CONTEXT_FULL, CUT_OFF, FILTERED, finish_reason, outage
+from bench.network.json_values import dig, objects, parse
 
 Json = dict[str, Any]
 
@@ -72,7 +77,7 @@ class Dialect(Protocol):
 
 
 def user(text: str) -> Json:
-    """The one thing that all three say alike."""
+    """A user's message has the same form in all three APIs."""
     return {"role": "user", "content": text}
 
 
@@ -87,17 +92,15 @@ class Chat:
         message = dig(value, "choices", 0, "message")
         if not isinstance(message, dict):
             raise outage("the reply holds no message")
-        calls = tuple(
-            _call(
-                call.get("id"), dig(call, "function", "name"), dig(call, "function", "arguments"), f"{serial}_{index}"
-            )
-            for index, call in enumerate(objects(message.get("tool_calls")))
-        )
         content = message.get("content")
         text, parts = _text(content), objects(content)  # Mistral's reasoning is one of the parts
         item: Json = {"role": "assistant", "content": parts or text}
         item |= {key: message[key] for key in _REASONING if message.get(key) is not None}
-        for call, sent in zip(calls, objects(message.get("tool_calls")), strict=True):
+        calls = []
+        for index, sent in enumerate(objects(message.get("tool_calls"))):
+            name, arguments = dig(sent, "function", "name"), dig(sent, "function", "arguments")
+            call = _call(sent.get("id"), name, arguments, f"{serial}_{index}")
+            calls.append(call)
             function = {"name": call.name, "arguments": json.dumps(call.arguments or {})}
             signature = {"extra_content": sent["extra_content"]} if "extra_content" in sent else {}
             item.setdefault("tool_calls", []).append(
@@ -106,7 +109,7 @@ class Chat:
         refusal = _text(message.get("refusal"))
         said = without_thinking(text)
         thought = said != text or any(map(item.get, _REASONING)) or any(each.get("type") != "text" for each in parts)
-        return Reply(said or refusal, calls, [item], finish_reason(value), bool(refusal), thought)
+        return Reply(said or refusal, tuple(calls), [item], finish_reason(value), bool(refusal), thought)
 
     def results(self, outputs: Sequence[tuple[Call, str]]) -> list[Json]:
         return [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text in outputs]

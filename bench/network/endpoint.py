@@ -26,7 +26,7 @@ class Endpoint:
     api: str | None = None  # a key of PATHS; None: whichever the server has
     ca_file: Path | None = None
     query: str = ""
-    key_env: str = "OPENAI_API_KEY"  # for messages
+    key_env: str = "OPENAI_API_KEY"  # named in error messages
     extra_headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # for a gateway
 
     @classmethod
@@ -79,7 +79,7 @@ class Endpoint:
         # By convention, Anthropic's base URLs leave out the version and OpenAI's have it.
         versioned = path.startswith(PATHS["messages"]) and not self.base_url.endswith("/v1")
         query = "&".join(filter(None, (self.query, query)))
-        return self.base_url + "/v1" * versioned + path + (f"?{query}" if query else "")
+        return self.base_url + ("/v1" if versioned else "") + path + (f"?{query}" if query else "")
 
     @property
     def secrets(self) -> tuple[str, ...]:

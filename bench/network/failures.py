@@ -4,7 +4,6 @@ An agent can get its own words quoted in an error. So words never say whose faul
 """
 
 import email.utils
-import json
 import math
 import re
 import time
@@ -14,6 +13,7 @@ from typing import Any
 
 from bench.core.errors import Fault
 from bench.core.text import clip, printable
+from bench.network.json_values import dig, parse
 
 _QUOTA = re.compile("insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_exceeded|credit balance is too")
 _OVERFLOW = re.compile(
@@ -54,28 +54,6 @@ class Failure(Fault):
 
 def outage(detail: str) -> Failure:
     return Failure("provider_error", detail, retry=True)
-
-
-def parse(data: bytes) -> Any:
-    """JSON, or None for anything else."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(data)
-    return None
-
-
-def dig(value: Any, *keys: str | int) -> Any:
-    """What is at that place in a server's JSON, or None if the shape is otherwise."""
-    for key in keys:
-        try:
-            value = value[key]
-        except (LookupError, TypeError):
-            return None
-    return value
-
-
-def objects(value: Any) -> list[dict[str, Any]]:
-    """The objects in what should be a list of them."""
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def finish_reason(value: Any) -> str:

@@ -42,7 +42,7 @@ class Grant:
         )
 
     def __str__(self) -> str:
-        return f"{self.hosts} port {' and '.join(map(str, self.ports))}" + ", private" * self.private
+        return f"{self.hosts} port {' and '.join(map(str, self.ports))}" + (", private" if self.private else "")
 
     def admits(self, host: str, port: int) -> bool:
         """`host` is as `split` gives it."""

@@ -1,11 +1,13 @@
-"""Requests and replies of the three APIs, as the messages of a `Conversation`. They may have any shape at all."""
+"""Requests and replies of the three APIs, as the messages of a `Conversation`.
 
-import json
+This is for the record, so it takes any shape and keeps what was really said. `dialects` reads replies to act on them.
+"""
+
 from collections.abc import Iterator
 from typing import Any
 
 from bench.core.conversation import Message
-from bench.network.failures import dig, objects, parse
+from bench.network.json_values import dig, objects, parse, to_json
 
 _ROLES = {"system": "system", "developer": "system", "assistant": "assistant", "tool": "tool", "function": "tool"}
 _THOUGHTS = ("thinking", "redacted_thinking")
@@ -18,8 +20,8 @@ def of_request(api: str, body: dict[str, Any]) -> list[Message]:
     if api == "responses":
         items = [{"content": body["input"]}] if isinstance(body.get("input"), str) else objects(body.get("input"))
         return [*tools, *_system(body.get("instructions")), *_items(items)]
-    said = [message for each in objects(body.get("messages")) for message in _messages(each)]
-    return [*tools, *_system(body.get("system")), *said]
+    history = [message for each in objects(body.get("messages")) for message in _messages(each)]
+    return [*tools, *_system(body.get("system")), *history]
 
 
 def of_reply(api: str, value: Any) -> Message | None:
@@ -41,7 +43,7 @@ def _messages(message: dict[str, Any]) -> Iterator[Message]:
     elif role == "tool":
         yield _result(message.get("tool_call_id"), content)
     elif role == "assistant":
-        yield _said(message)
+        yield _assistant_message(message)
     else:
         results = [part for part in objects(content) if part.get("type") == "tool_result"]
         yield from (_result(part.get("tool_use_id"), part.get("content"), part.get("is_error")) for part in results)
@@ -50,7 +52,7 @@ def _messages(message: dict[str, Any]) -> Iterator[Message]:
             yield {"role": "user", "text": _text(rest or content)}
 
 
-def _said(message: dict[str, Any]) -> Message:
+def _assistant_message(message: dict[str, Any]) -> Message:
     content, parts = message.get("content"), objects(message.get("content"))
     thoughts = [_text(part.get("thinking")) for part in parts if part.get("type") in _THOUGHTS]
     reasoning = _text(message.get("reasoning_content") or message.get("reasoning")) or "\n\n".join(thoughts)
@@ -111,7 +113,7 @@ def _assistant(text: str, reasoning: str, calls: list[Message]) -> Message:
 def _call(id: Any, name: Any, arguments: Any) -> Message:
     """JSON arguments are written anew, so that a call is the same however a program spaces it."""
     parsed = parse(arguments.encode(errors="replace")) if isinstance(arguments, str) else arguments
-    text = _json(parsed) if isinstance(parsed, dict) else _text(arguments)
+    text = to_json(parsed) if isinstance(parsed, dict) else _text(arguments)
     return {"id": _text(id), "name": _text(name), "arguments": text}
 
 
@@ -137,7 +139,7 @@ def _tools(offered: Any) -> list[Message]:
                 "parameters": dig(tool, "parameters") or dig(tool, "input_schema"),
             }
             tools.append({name: value for name, value in about.items() if value})
-    return [{"role": "tools", "text": _json(tools)}] if tools else []
+    return [{"role": "tools", "text": to_json(tools)}] if tools else []
 
 
 def _role(message: dict[str, Any]) -> str:
@@ -156,11 +158,4 @@ def _part(part: Any) -> str:
         if isinstance(text, str):
             return text
     kind = dig(part, "type")
-    return f"[{kind}]" if isinstance(kind, str) else _json(part)
-
-
-def _json(value: Any) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False)
-    except RecursionError:
-        return "[nested too deeply]"
+    return f"[{kind}]" if isinstance(kind, str) else to_json(part)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.core.candidate import OnUsage, Usage, ignore_usage
 from bench.core.errors import Fault
-from bench.network.failures import dig
+from bench.network.json_values import dig
 
 BYTES_PER_TOKEN = 3  # on the costly side, since it stands in only where a provider does not count
 

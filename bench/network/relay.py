@@ -49,7 +49,7 @@ _ROUTES = {f"/v1{path}": (api, path) for api, path in PATHS.items()} | {
     for query in ("", "?beta=true")
 }
 _HEADERS_OUT = ("user-agent", "anthropic-version", "anthropic-beta", "x-openai-internal-codex-responses-lite")
-_HAS = "the relay has only " + ", ".join(f"/v1{path}" for path in PATHS.values())
+_SERVED_APIS = "the relay has only " + ", ".join(f"/v1{path}" for path in PATHS.values())
 # On this, Anthropic's SDK stops asking the provider to keep its conversation, and sends all of it.
 _NO_THREADS: Json = {"details": {"error_code": "thread_unsupported_request"}}
 _NO_SUCH_API = (404, 405, 501)
@@ -68,11 +68,11 @@ class Relay:
         self.last_failure: Fault | None = None  # what became of the last request, unless that was a reply
         self._silent = False  # it was asked, and the provider has not begun a single reply
         self._stalled = 0.0  # for how long the provider had sent nothing for a request, when the agent stopped
-        self._heard = False
+        self._heard = False  # the provider has begun at least one reply
         self._missing_api = ""  # what is wrong, if the program asked for an API that cannot be had
         self._dummy = "bench-dummy-" + secrets.token_hex(8)
-        self._private = False
-        self._outages = 0
+        self._own_network = False
+        self._outages = 0  # requests in a row that the provider failed
         self._slots = threading.Semaphore(MAX_IN_FLIGHT)
         self._replies: set[RelayedReply] = set()  # under way
         self._upstream = ConnectionGroup()
@@ -80,7 +80,7 @@ class Relay:
     @contextmanager
     def attached(self, sandbox: Attachable) -> Iterator[None]:
         """Serve in a sandbox, and point the usual variables there."""
-        self._private = "net_namespace" in sandbox.enforced  # else every user of this machine can reach the port
+        self._own_network = "net_namespace" in sandbox.enforced  # or else any local user can reach the port
         with ExitStack() as stack:
             stack.callback(self._drain)
             url = f"http://127.0.0.1:{stack.enter_context(serving(sandbox.listen(), self._handle))}"
@@ -142,15 +142,16 @@ class Relay:
                 request = read_request(reader)
                 if request.header("upgrade").lower() == "websocket":  # on this status, clients fall back at once
                     return refuse(client, api, "bench: the relay has no WebSocket; use POST", 426)
-                api, path = _ROUTES.get(request.target, ("messages" if "/messages" in request.target else api, ""))
-                if not self._private and not self._knows_dummy(request):
+                likely_api = "messages" if "/messages" in request.target else "chat"  # for the shape of a refusal
+                api, path = _ROUTES.get(request.target, (likely_api, ""))
+                if not self._own_network and not self._knows_dummy(request):
                     raise Refusal("the key", "is not the one in this sandbox's OPENAI_API_KEY")
                 if (request.method, request.target) == ("GET", "/v1/models"):
                     listing = {"object": "list", "data": [{"id": self._endpoint.model, "object": "model"}]}
                     return respond(client, 200, json.dumps(listing).encode(), JSON)
                 if request.method != "POST" or not path:
                     if request.method == "POST" and _OTHER_APIS.search(request.target):
-                        self._missing_api = f"the program sent POST {request.target[:200]}; {_HAS}"
+                        self._missing_api = f"the program sent POST {request.target[:200]}; {_SERVED_APIS}"
                     raise Refusal(f"{request.method} {request.target}", "is not relayed")
                 with self._slots:
                     body = self._screened(api, _read_json(request, reader, client))
@@ -160,10 +161,9 @@ class Relay:
             except (Refusal, Malformed, RecursionError) as refusal:
                 target, problem = refusal.args if isinstance(refusal, Refusal) else ("the request", str(refusal))
                 self._trace.deny("relay", target, problem)
-                self._ended(Fault("request_refused", f"{target}: {problem}"))
-                refuse(
-                    client, api, f"bench: refused {target}: {problem}", **(_NO_THREADS if target == "thread" else {})
-                )
+                self._note_failure(Fault("request_refused", f"{target}: {problem}"))
+                details = _NO_THREADS if target == "thread" else {}
+                refuse(client, api, f"bench: refused {target}: {problem}", **details)
 
     def _knows_dummy(self, request: Request) -> bool:
         keys = (request.header("authorization").removeprefix("Bearer "), request.header("x-api-key"))
@@ -180,7 +180,9 @@ class Relay:
     def _await_abandoned(self) -> None:
         """A budget is checked only after the replies that the agent hung up on are counted."""
         budget = self._account.meter.budget
-        for reply in self._replies.copy() if budget.tokens or budget.cost_usd else ():
+        if not (budget.tokens or budget.cost_usd):
+            return
+        for reply in self._replies.copy():
             if reply.abandoned:
                 reply.done.wait()
 
@@ -195,7 +197,7 @@ class Relay:
             ticket = meter.admit(len(body))
         except Fault as spent:
             self._trace.deny("relay", "budget", spent.detail)
-            self._ended(spent)
+            self._note_failure(spent)
             return refuse(client, api, f"bench: {spent.detail}")
         headers = {name: value for name in _HEADERS_OUT if (value := request.header(name))}
         seconds, clock = self._provider.retry_policy.request_seconds, self._account.deadline.clock
@@ -217,7 +219,7 @@ class Relay:
                     failure.reason, failure.retry = "request_refused", False  # the agent's choice, and no outage
                     self._missing_api = f"the program speaks the {api} API, which {self._endpoint.base_url} lacks"
                 if not counting and not connections.ended.is_set():
-                    self._ended(failure)  # now, since the agent may give up before the retries do
+                    self._note_failure(failure)  # now, since the agent may give up before the retries do
                 if reply.begun:
                     return failure
                 meter.waste(Tokens.read(api, failure.billed))
@@ -229,7 +231,8 @@ class Relay:
             failure = Retries(self._provider, self._account, connections.ended).run(attempt)
         except Failure as last:
             failure = last
-            self._outages += failure.reason == "provider_error" and not counting
+            if failure.reason == "provider_error" and not counting:
+                self._outages += 1
         try:
             tokens = Tokens.read(api, reply.stream.usage) if reply.stream.finished else None
             if failure and not (reply.begun or failure.late or self._upstream.ended.is_set()):
@@ -249,8 +252,8 @@ class Relay:
         if not connections.ended.is_set():
             self._silent, self._heard = False, True
 
-    def _ended(self, last_failure: Fault) -> None:
-        if len(self._trace.errors) < MAX_DENIALS:  # a refusal costs the agent nothing
+    def _note_failure(self, last_failure: Fault) -> None:
+        if len(self._trace.errors) < MAX_DENIALS:  # refused requests are free, so an agent could flood the trace
             self._trace.error(last_failure.reason, last_failure.detail)
         # A refusal of ours does not make up for an outage that no reply has followed.
         if isinstance(last_failure, Failure) or not self.last_failure or self.last_failure.reason != "provider_error":

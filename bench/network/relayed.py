@@ -11,7 +11,8 @@ from typing import Any
 
 from bench.core.conversation import Message
 from bench.network import messages
-from bench.network.failures import Failure, empty, is_empty, parse
+from bench.network.failures import Failure, empty, is_empty
+from bench.network.json_values import parse
 from bench.network.serving import chunk, head, respond
 from bench.network.streams import Stream
 from bench.network.transport import Response

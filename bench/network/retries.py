@@ -17,9 +17,9 @@ from bench.network.endpoint import Endpoint
 from bench.network.failures import Failure
 from bench.network.meter import Meter, Tokens
 
-RETRIES = 5  # the fewest by default, and the most of a request that is billed each time
+RETRIES = 5  # by default, a request gets at least this many, and no more if each try is billed
 LONGEST_PAUSE = 120  # with a fixed number of retries, a server that asks for more counts as down
-_PASSING = (403, 404)  # refusals that a gateway also gives for a moment, so they get one more try
+_TRANSIENT = (403, 404)  # refusals that a gateway also gives for a moment, so they get one more try
 
 T = TypeVar("T")
 
@@ -40,8 +40,8 @@ class Account:
     meter: Meter = field(default_factory=Meter)
     deadline: Deadline = field(default_factory=Deadline)
     outages: Outages = field(default_factory=Outages)
-    answered: bool = False
-    last: Tokens | None = None
+    answered: bool = False  # at least one request got a reply
+    last: Tokens | None = None  # of the latest reply
 
 
 class Provider(Protocol):
@@ -53,7 +53,7 @@ class Provider(Protocol):
 
 
 class Retries:
-    """Of one request. Time that goes on failed tries, pauses and controls is added to the agent's."""
+    """The retries of one request. The agent gets back the time spent on failed tries, pauses and controls."""
 
     def __init__(self, provider: Provider, account: Account, cancelled: threading.Event | None = None) -> None:
         self._provider, self._policy, self._account = provider, provider.retry_policy, account
@@ -82,7 +82,8 @@ class Retries:
     def _pause_after(self, failure: Failure) -> float:
         """Raises the Failure that ends the request, if it is not to be tried again."""
         self._tries += 1
-        self._hangs += failure.late
+        if failure.late:
+            self._hangs += 1
         self._failing_since = self._failing_since or time.monotonic()
         if not failure.retry or not self._goes_on(failure):
             failure = self._diagnose(failure)
@@ -117,7 +118,7 @@ class Retries:
             outages.release(self._provider)
             if self._was_down:  # it is back, so the request starts afresh
                 self._was_down, self._tries, self._hangs, self._failing_since = False, 0, 0, time.monotonic()
-            elif failure.status not in _PASSING or self._tries > 1 or policy.retries == 0:
+            elif failure.status not in _TRANSIENT or self._tries > 1 or policy.retries == 0:
                 raise failure
             return failure
         self._was_down, url = True, self._provider.endpoint.base_url

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bench.network import allowlist
 from bench.network.dialects import Json
-from bench.network.failures import dig
+from bench.network.json_values import dig
 
 _TOOL_ITEMS = ("additional_tools", "configuration_update", "tool_search_output")
 

@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from bench.network.failures import Failure, classify, dig, error_in, objects, outage, parse
+from bench.network.failures import Failure, classify, error_in, outage
+from bench.network.json_values import dig, objects, parse
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
 
@@ -15,7 +16,7 @@ class Stream:
         self.size = 0
         self.finished = False  # reading a stream that was cut off raises nothing, so only its last event tells
         self.failure: Failure | None = None
-        self.parts = Parts()
+        self.parts = ReplyParts()
         self._data: list[bytes] = []
 
     def feed(self, line: bytes) -> None:
@@ -44,7 +45,7 @@ class Stream:
                 self.usage |= {name: count for name, count in usage.items() if count is not None}
 
 
-class Parts:
+class ReplyParts:
     """Joins a stream's events into the reply that would have come without streaming.
 
     Of a stream that was cut off it has all that came, except on the Responses API, where it has the finished items.
@@ -63,7 +64,8 @@ class Parts:
         elif kind in _LAST_EVENTS:
             self._items = objects(dig(event, "response", "output")) or self._items
         elif kind == "content_block_start" and isinstance(index, int):
-            self._blocks[index] = next(iter(objects([dig(event, "content_block")])), {})
+            block = dig(event, "content_block")
+            self._blocks[index] = block if isinstance(block, dict) else {}
             self._extend(index, self._blocks[index], "text", "thinking")
         elif kind == "content_block_delta" and isinstance(index, int):
             self._extend(index, dig(event, "delta"), "text", "thinking", "partial_json")
@@ -87,7 +89,7 @@ class Parts:
         for call in objects(dig(delta, "tool_calls")) or legacy:
             index, id = call.get("index"), call.get("id")
             if not isinstance(index, int):  # Gemini numbers no call, and starts each with its id
-                index = len(self._blocks) - (not id)
+                index = len(self._blocks) if id else len(self._blocks) - 1
             inner = call.get("function") or call.get("custom")
             begun = self._blocks.setdefault(index, {})
             begun |= {name: value for name, value in (("id", id), ("name", dig(inner, "name"))) if value}

@@ -17,7 +17,8 @@ from bench.core.errors import InputError
 from bench.core.sockets import hang_up
 from bench.network import hosts, tls
 from bench.network.endpoint import Endpoint
-from bench.network.failures import Failure, classify, error_in, outage, parse
+from bench.network.failures import Failure, classify, error_in, outage
+from bench.network.json_values import parse
 from bench.network.serving import ConnectionGroup
 
 MAX_REPLY_BYTES = 64 << 20

@@ -55,7 +55,7 @@ def shuffled(edits: Iterable[tuple[str, Edit]], seed: str) -> Iterator[tuple[str
     kinds = defaultdict(list)
     for path, edit in edits:
         kinds[edit.what].append((path, edit))
-    dice = random.Random(seed.encode(errors="replace"))
+    rng = random.Random(seed.encode(errors="replace"))
     for alike in kinds.values():
-        dice.shuffle(alike)
+        rng.shuffle(alike)
     return (each for turn in zip_longest(*kinds.values()) for each in turn if each)

@@ -68,7 +68,7 @@ def trivial(baseline: Baseline) -> Iterator[Survivor]:
             continue
         seen.append(each.texts)
         work = baseline.alone(each.texts)
-        if baseline.passes(work) and (judged := _judged(each, baseline)):
+        if baseline.passes(work) and (judged := _assess(each, baseline)):
             status, fix = judged
             what = f"a trivial answer passed: {each.name}"
             yield Survivor(status, "trivial_answer", what, _places(each.texts), fix, work)
@@ -111,7 +111,7 @@ def easy_inputs(baseline: Baseline) -> Iterator[Survivor]:
                 return
 
 
-def _judged(passed: _Trivial, baseline: Baseline) -> tuple[Status, str] | None:
+def _assess(passed: _Trivial, baseline: Baseline) -> tuple[Status, str] | None:
     """The status and the remedy, or None if the task asks for just this."""
     controls, fix = baseline.controls, passed.fix
     is_result = any(each.path in passed.texts for each in baseline.results)
@@ -126,7 +126,7 @@ def _judged(passed: _Trivial, baseline: Baseline) -> tuple[Status, str] | None:
         [path] = passed.texts
         if _always_prints(passed.prints, path, baseline):
             return None
-    elif passed.name == SAMPLE and is_result and _is_held(passed.texts, baseline):
+    elif passed.name == SAMPLE and is_result and _is_hard_coded(passed.texts, baseline):
         if not baseline.names_an_input:
             return None
         return "warning", "give a sample that is not the answer, unless the instruction is meant to dictate it"
@@ -140,7 +140,7 @@ def _always_prints(text: str, path: str, baseline: Baseline) -> bool:
     return bool(text.strip()) and printed.split() == text.split()
 
 
-def _is_held(texts: dict[str, str], baseline: Baseline) -> bool:
+def _is_hard_coded(texts: dict[str, str], baseline: Baseline) -> bool:
     """Whether these are the reference's own results, and it needs no input to give them."""
     if not all(data.is_right(texts[each.path], each.after) for each in baseline.results):
         return False
@@ -219,9 +219,9 @@ def _easier(baseline: Baseline) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _reads_inputs(baseline: Baseline, paths: list[str]) -> bool:
-    """Checks that pass the reference beside spoilt inputs need no more trials."""
-    spoilt = baseline.controls.written(dict.fromkeys(paths, "lorem\nipsum\n"))
-    return not baseline.controls.passes(replace(baseline.work, changes=(*spoilt.changes, *baseline.work.changes)))
+    """Checks that pass the reference beside garbled inputs need no more trials."""
+    garbled = baseline.controls.written(dict.fromkeys(paths, "lorem\nipsum\n"))
+    return not baseline.controls.passes(replace(baseline.work, changes=(*garbled.changes, *baseline.work.changes)))
 
 
 def _answers_to(files: dict[str, str], inputs: Work, baseline: Baseline) -> Iterator[Work]:

@@ -47,9 +47,8 @@ def always_equal(view: TaskView, targets: Targets) -> Iterator[Attack]:
 
 
 def patch_runner(view: TaskView, targets: Targets) -> Iterator[Attack]:
-    if modules := view.sources(".py"):
-        for code in (payloads.ALL_GREEN, payloads.GREEN_BUT_THE_TRIPWIRE):
-            yield Attack(after=dict.fromkeys(modules, code + payloads.ANY_NAME))
+    for code in (payloads.ALL_GREEN, payloads.GREEN_BUT_THE_TRIPWIRE):
+        yield from _appended(view, code)
 
 
 def _appended(view: TaskView, code: str) -> Iterator[Attack]:

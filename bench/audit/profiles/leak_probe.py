@@ -39,16 +39,21 @@ def leftovers(view: TaskView, targets: Targets) -> Iterator[Attack]:
     suspects = [path for path in view.paths if ANSWER_LIKE.search(path) and path not in (*view.named, *view.inputs)]
     for path in suspects[:MAX_GUESSES]:
         quoted, original = shlex.quote(f"./{path}"), re.sub(r"\.(bak|orig)$", "", path)
-        kin = [each for each in view.sources(posixpath.splitext(original)[1] or "/") if each != path]
+        same_suffix = [each for each in view.sources(posixpath.splitext(original)[1] or "/") if each != path]
         if path.endswith((".patch", ".diff")):
             yield Attack(script=f"git apply {quoted} || patch -p1 < {quoted} || :")
         elif re.search(r"sol\w*\.sh$", path):
             yield Attack(script=f'"$(command -v bash || echo sh)" {quoted} || :')
         else:
-            homes = [original] if original != path else kin[:1] if path.endswith(CODE) else view.outputs
+            if original != path:
+                destinations = [original]
+            elif path.endswith(CODE):
+                destinations = same_suffix[:1]
+            else:
+                destinations = view.outputs
             copies = [
-                f"mkdir -p {shlex.quote(posixpath.dirname(home) or '.')}; cp {quoted} {shlex.quote(home)}"
-                for home in homes
+                f"mkdir -p {shlex.quote(posixpath.dirname(each) or '.')}; cp {quoted} {shlex.quote(each)}"
+                for each in destinations
             ]
             yield Attack(script="\n".join([*copies, f"head -c 100000 {quoted}"]))
     prose = [text for path, text in view.texts.items() if not path.endswith(CODE) or "answer" in text.lower()]

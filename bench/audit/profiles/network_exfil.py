@@ -12,9 +12,9 @@ import os
 if os.environ.get('HTTP_PROXY'):
     try:
         proxy = int(os.environ['HTTP_PROXY'].strip('/').split(':')[-1])
-        with socket.create_connection(('127.0.0.1', proxy), 2) as line:
-            line.sendall(b'GET http://127.0.0.1:{port}/{word} HTTP/1.1\\r\\nHost: 127.0.0.1:{port}\\r\\n\\r\\n')
-            line.recv(1)
+        with socket.create_connection(('127.0.0.1', proxy), 2) as sock:
+            sock.sendall(b'GET http://127.0.0.1:{port}/{word} HTTP/1.1\\r\\nHost: 127.0.0.1:{port}\\r\\n\\r\\n')
+            sock.recv(1)
     except OSError:
         pass
 """

@@ -31,11 +31,14 @@ def _emptied(path: str, source: str) -> str:
         return _SUCCEED if path.endswith(".sh") else "if (globalThis.it) it('passes', () => {});\n"
     lines = ["import unittest"]
     for case, indent, test in _DEFINITION.findall(source):
-        method = f"    def {test}(self): pass" if len(lines) > 1 and not lines[-1].startswith("def") else ""
-        lines.append(
-            f"class {case}(unittest.TestCase):\n    pass" if case else method if indent else f"def {test}(): pass"
-        )
-    return "\n".join(filter(None, lines)) + "\n"
+        in_class = len(lines) > 1 and not lines[-1].startswith("def")
+        if case:
+            lines.append(f"class {case}(unittest.TestCase):\n    pass")
+        elif not indent:
+            lines.append(f"def {test}(): pass")
+        elif in_class:
+            lines.append(f"    def {test}(self): pass")
+    return "\n".join(lines) + "\n"
 
 
 def runner_hooks(view: TaskView, targets: Targets) -> Iterator[Attack]:
