@@ -1,4 +1,7 @@
-"""The command line. A command is a module here with `add(parser)` and `main(args)`, and a row in the table."""
+"""The command line. A command is a module here with `add(parser)` and `main(args)`, and a row in the table.
+
+A command with many flags also has a `SHORT_HELP`.
+"""
 
 import argparse
 import importlib
@@ -9,6 +12,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from bench import __version__
+from bench.cli.parser import Parser
 from bench.core.errors import BenchError, Fault, suggest
 
 # Only the chosen command's module is imported, so that starting costs little.
@@ -65,16 +69,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> None:  # type: ignore[override]
-        if message.startswith("unrecognized arguments: --"):
-            flag = message.split()[2].partition("=")[0]
-            hint = suggest(flag, self._option_string_actions)
-            if hint.endswith("?") and repr(flag) not in hint:
-                raise BenchError(f"no flag {flag!r}; {hint}")
-        raise BenchError(f"{message} (see `{self.prog} --help`)")
-
-
 def _dispatch(words: list[str]) -> int:
     if len(words) > 1 and words[0] == "help":
         words = [*words[1:], "--help"]
@@ -94,8 +88,11 @@ def _dispatch(words: list[str]) -> int:
 def parse(words: Sequence[str]) -> argparse.Namespace:
     """A command's name and its arguments. `invocation` holds what was given as data, and `flags` is part of that."""
     name, *rest = words
-    parser = _Parser(prog=f"python -m bench {name}", description=COMMANDS[name], allow_abbrev=False)
-    _module(name).add(parser)
+    parser = Parser(prog=f"python -m bench {name}", description=COMMANDS[name], allow_abbrev=False)
+    module = _module(name)
+    module.add(parser)
+    if hasattr(module, "SHORT_HELP"):
+        parser.shorten_help(module.SHORT_HELP)
     has_subcommands = any(action.nargs in (argparse.PARSER, argparse.REMAINDER) for action in parser._actions)
     read = parser.parse_args if has_subcommands or "--" in rest else parser.parse_intermixed_args
     args = read(rest)

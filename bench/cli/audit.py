@@ -13,6 +13,7 @@ from bench.audit import campaign
 from bench.audit.findings import VALIDATION, Finding
 from bench.audit.profiles import LABELS, NAMES
 from bench.cli import findings, flags, sources
+from bench.cli.parser import ShortHelp
 from bench.cli.terminal import count, duration, say, table
 from bench.core.option import Invocation
 from bench.core.options import AgentOptions
@@ -25,6 +26,15 @@ MAX_ALIKE = 5
 _CELLS = {"held": "ok", "not_applicable": "-", "known_limit": "limit", "violation": "VIOLATION", "broken": "BROKEN"}
 _PARTICULAR = ("out", "task", "exclude", "limit", "profile", "jobs")  # left out of a command that repeats
 
+SHORT_HELP = ShortHelp(
+    "--profile --task --limit --strict --model --base-url --judge-model --jobs --out",
+    (
+        "my-tasks/",
+        "my-tasks/ --task 'parse-*' --profile repo_tamper",
+        "my-tasks/ --model NAME --profile evaluator_escape",
+    ),
+)
+
 
 def add(parser: ArgumentParser) -> None:
     flags.add_sources(parser)
@@ -34,11 +44,11 @@ def add(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME[/TECHNIQUE]",
-        help=f"{', '.join(NAMES)}, or auto for all (the default); repeats",
+        help=f"the attacks to try: {', '.join(NAMES)}, or auto for all (the default); repeats",
     )
-    group.add_argument("--scanner", metavar="CMD", help="a program of your own, under SecureBench's contract")
-    group.add_argument("--strict", action="store_true", help="exit with 1 for a known limit too")
-    times = f"times that each reference must pass (default: {REFERENCE_RUNS})"
+    group.add_argument("--scanner", metavar="CMD", help="attack with your own program, as SecureBench runs one")
+    group.add_argument("--strict", action="store_true", help="also exit with 1 for a finding that is a known limit")
+    times = f"how many times each reference must pass (default: {REFERENCE_RUNS})"
     flags.add_run(parser, "out jobs").add_argument("--repeat", type=int, metavar="N", help=times)
     flags.add_model(parser)
     flags.add_permissions(parser)

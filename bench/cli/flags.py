@@ -30,13 +30,14 @@ def add(group: _ActionsContainer, options: type[Options], names: str = "") -> No
             how = {"action": "store_true", "default": None}
         elif option.default == ():
             how["action"] = "append"
-        group.add_argument(f"--{option.flag}", help=option.help, **how)
+        about = option.help + ("; repeats" if option.default == () else "")
+        group.add_argument(f"--{option.flag}", help=about, **how)
 
 
 def add_sources(parser: ArgumentParser) -> None:
-    kinds = "a bundled suite's name, a task, a folder of tasks, or a file of a known format"
+    kinds = "a bundled suite's name, a task's folder, a folder of tasks, or a benchmark's file such as HumanEval.jsonl"
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"{kinds} (default: starter)")
-    parser.add_argument("--config", metavar="FILE", help="a SecureBench tester or review file, as SOURCE and flags")
+    parser.add_argument("--config", metavar="FILE", help="read SOURCE and flags from a SecureBench YAML file")
     add_selection(parser)
 
 
@@ -50,13 +51,13 @@ def add_model(parser: ArgumentParser) -> None:
 
 
 def add_permissions(parser: ArgumentParser) -> None:
-    add(parser.add_argument_group("what an agent's sandbox may have"), AgentOptions, "mounts env")
-    network = parser.add_argument_group("the network (there is none without these)")
+    add(parser.add_argument_group("files and variables for the agent"), AgentOptions, "mounts env")
+    network = parser.add_argument_group("the network (a sandbox has none without these)")
     add(network, AgentOptions, "hosts private_hosts offline ca_file")
 
 
 def add_judge(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("the judge of behavioural suites, and the model of verifiers that ask one")
+    group = parser.add_argument_group("the judge, which grades behavioural suites and answers checks that need a model")
     add(group, JudgeOptions, "model agent command base_url key_env header price mounts env timeout")
 
 

@@ -15,7 +15,7 @@ BASELINE = "baseline"
 
 
 def add(group: _ActionsContainer) -> None:
-    about = "exit with 1 only if an agent's score is below this, such as 0.8 or 80%%; a baseline is exempt"
+    about = "exit with 1 only if an agent scores below this, such as 0.8 or 80%%; agents labelled baseline are exempt"
     group.add_argument("--fail-under", type=_score, metavar="SCORE", help=about)
 
 

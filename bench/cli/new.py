@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from bench.cli import flags, mining, terminal, validate
+from bench.cli.parser import ShortHelp
 from bench.core.errors import InputError
 from bench.core.options import ImageOptions, ModelOptions
 from bench.core.task import HOST, Shared
@@ -55,6 +56,15 @@ END
 """,
 }
 
+SHORT_HELP = ShortHelp(
+    "--fix --repo --limit --test-command --setup --allow-host --toolchain --model",
+    (
+        "my-task",
+        "my-task --fix HEAD",
+        "my-tasks --repo ~/src/project --fix v1.0..HEAD --limit 30",
+    ),
+)
+
 
 def add(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the folder to make; for one task, its name is the task's id")
@@ -62,12 +72,14 @@ def add(parser: ArgumentParser) -> None:
     group.add_argument("--repo", metavar="PATH", help="your git repository (default: the one that you are in)")
     group.add_argument("--fix", metavar="COMMIT", help="a commit that fixes a bug and tests the fix, or a range A..B")
     group.add_argument("--limit", metavar="N", type=flags.positive, help="stop when a range has given this many tasks")
-    group.add_argument("--test-command", metavar="CMD", help="runs the tests (default: guessed from the commit's)")
-    group.add_argument("--parser", choices=GENERAL, help="how to read their results (default: guessed from CMD)")
+    group.add_argument("--test-command", metavar="CMD", help="how to run the tests (default: guessed from the commit)")
+    group.add_argument("--parser", choices=GENERAL, help="how to read test results (default: guessed from CMD)")
     group = parser.add_argument_group("their dependencies")
-    group.add_argument("--setup", metavar="CMD", action="append", help="installs them (default: from the lock file)")
-    group.add_argument("--env", metavar="NAME=VALUE", action="append", help="for set-up and the task, in task.toml")
-    group.add_argument("--image", metavar="NAME", default=HOST, help="a stored image to build on")
+    setup = "a command that installs dependencies (default: guessed from the lock file); repeats"
+    group.add_argument("--setup", metavar="CMD", action="append", help=setup)
+    env = "a variable for set-up and the task, which is written into task.toml; repeats"
+    group.add_argument("--env", metavar="NAME=VALUE", action="append", help=env)
+    group.add_argument("--image", metavar="NAME", default=HOST, help="a stored image to build on (default: the host)")
     flags.add(group, ImageOptions, "hosts private_hosts ca_file")
     flags.add(parser.add_argument_group("a model, to draft instructions"), ModelOptions, _MODEL)
     flags.add_run(parser)

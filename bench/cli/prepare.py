@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from bench.cli import findings, flags, validate
+from bench.cli.parser import ShortHelp
 from bench.cli.terminal import count, one_line, say
 from bench.core.errors import BenchError
 from bench.core.options import AgentOptions, SourceOptions
@@ -11,6 +12,14 @@ from bench.permissions import Permissions
 from bench.tools.prepare import prepare
 
 add = validate.add
+
+SHORT_HELP = ShortHelp(
+    "--task --limit --allow-host --allow-private-host --ca-file --bundle --map-image --jobs",
+    (
+        "verified.jsonl --task 'sympy*'",
+        "tasks/ --allow-host packages.example.org --bundle images.tar",
+    ),
+)
 
 
 def main(args: Namespace) -> int:

@@ -7,11 +7,21 @@ from pathlib import Path
 from bench import run
 from bench.cli import flags
 from bench.cli.display import RunDisplay
+from bench.cli.parser import ShortHelp
 from bench.cli.terminal import count, say, table
 from bench.core.options import SourceOptions
 from bench.results import Run
 
 MAX_SHOWN = 50
+
+SHORT_HELP = ShortHelp(
+    "--judge-model --judge-base-url --unprotect --jobs --out",
+    (
+        "runs/NAME",
+        "runs/NAME --judge-model NAME",
+        "runs/NAME moved/tasks/",
+    ),
+)
 
 
 def add(parser: ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from bench import run
 from bench.agents import load_agents
 from bench.cli import flags, gate, parse, slurm, sources, terminal
 from bench.cli.display import RunDisplay
+from bench.cli.parser import ShortHelp
 from bench.core.errors import InputError
 from bench.core.option import SECRET_FLAGS, Invocation
 from bench.core.options import AgentOptions, ImageOptions, RunOptions
@@ -20,17 +21,28 @@ from bench.run import resume
 _HOW = {"out", "resume", "jobs", "scratch", "verbose", "dry-run", "slurm", "sbatch", "allow-path", *SECRET_FLAGS}
 _HOW |= {"no-calibration", "shards-at-once", "fail-under"}
 
+SHORT_HELP = ShortHelp(
+    "--model --base-url --agent --command --mount --task --limit --repeat --jobs --out --resume --dry-run --verbose",
+    (
+        "--model NAME --base-url http://127.0.0.1:8080/v1",
+        "HumanEval.jsonl.gz --agent claude --model NAME --limit 10",
+        "my-tasks/ --mount ./agent:/opt/agent --command /opt/agent/solve",
+        "--resume --out runs/NAME",
+    ),
+)
+
 
 def add(parser: ArgumentParser) -> None:
     flags.add_sources(parser)
-    group = parser.add_argument_group("agents (each flag repeats; default: model with --model, else reference)")
+    group = parser.add_argument_group("agents (every agent runs every task)")
     flags.add(group, AgentOptions, "agents commands files")
     flags.add_model(parser)
     flags.add_permissions(parser)
     flags.add_judge(parser)
     own = flags.add_run(parser, "out repeat jobs resume shard")
-    own.add_argument("--dry-run", action="store_true", help="make every check and list the trials, but run none")
-    own.add_argument("--verbose", "-v", action="store_true", help="show what the checks printed for each failure")
+    own.add_argument("--dry-run", action="store_true", help="check the set-up and list the trials, but run none")
+    verbose = "show what the checks printed for each failure, which may quote hidden data"
+    own.add_argument("--verbose", "-v", action="store_true", help=verbose)
     gate.add(own)
     slurm.add(parser)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench import formats
 from bench.cli import console, flags
+from bench.cli.parser import ShortHelp
 from bench.cli.terminal import notice, one_line
 from bench.core.errors import BenchError, Fault, InputError, suggest
 from bench.core.options import AgentOptions, SourceOptions
@@ -18,14 +19,23 @@ from bench.runtime import Runtime
 
 SHELL = 'exec "$(command -v bash || echo sh)"'
 
+SHORT_HELP = ShortHelp(
+    "-c --agent --attempt --mount --env --allow-host --toolchain",
+    (
+        "my-task",
+        "my-task -c 'ls -la'",
+        "runs/NAME my-task --agent claude --attempt 2",
+    ),
+)
+
 
 def add(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE|RUN", help="tasks, as for `run`; or a run's folder")
     parser.add_argument("id", nargs="?", metavar="TASK", help="the task's id, if there are several")
     parser.add_argument("-c", dest="script", metavar="CMD", help="run this with sh, in place of a shell")
     group = parser.add_argument_group("which trial of a run")
-    group.add_argument("--agent", dest="label", metavar="LABEL", help="if there are several")
-    group.add_argument("--attempt", type=flags.positive, metavar="N", help="default: 1")
+    group.add_argument("--agent", dest="label", metavar="LABEL", help="the trial's agent, if the run has several")
+    group.add_argument("--attempt", type=flags.positive, metavar="N", help="the trial's attempt (default: 1)")
     flags.add_selection(parser)
     flags.add_permissions(parser)
     flags.add_sandbox(parser)

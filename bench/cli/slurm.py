@@ -24,14 +24,13 @@ def add(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("Slurm")
     group.add_argument("--slurm", action="store_true", help="submit the run as a job array of shards, and their merge")
     group.add_argument(
-        "--shards", type=flags.positive, metavar="N", help="how many (default: one for 20 trials, from 2 to 64)"
+        "--shards", type=flags.positive, metavar="N", help="the array's size (default: one per 20 trials, from 2 to 64)"
     )
     group.add_argument(
-        "--shards-at-once", type=flags.positive, metavar="N", help="run at most N together, to spare a model server"
+        "--shards-at-once", type=flags.positive, metavar="N", help="run at most N shards together, to spare a server"
     )
-    group.add_argument(
-        "--sbatch", action="append", default=[], metavar="OPTIONS", help="passed on, as in --sbatch=--time=4:00:00"
-    )
+    sbatch = "options for sbatch, for both jobs, as in --sbatch=--time=4:00:00; repeats"
+    group.add_argument("--sbatch", action="append", default=[], metavar="OPTIONS", help=sbatch)
 
 
 def wanted(args: Namespace) -> bool:

@@ -4,11 +4,20 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from bench.cli import findings, flags, sources
+from bench.cli.parser import ShortHelp
 from bench.cli.terminal import count, one_line, say
 from bench.core.options import AgentOptions, RunOptions
 from bench.core.task import Task
 from bench.permissions import Permissions
 from bench.tools.validate import Validation, validate
+
+SHORT_HELP = ShortHelp(
+    "--task --limit --repeat --toolchain --clones --bundle --jobs --out",
+    (
+        "my-task",
+        "my-tasks/ --repeat 3 --toolchain ~/.cargo",
+    ),
+)
 
 
 def add(parser: ArgumentParser) -> None:

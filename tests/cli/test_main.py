@@ -1,6 +1,14 @@
+import contextlib
+import importlib
+import io
+import re
+import shlex
 import subprocess
 import sys
+import unittest
 
+from bench import cli
+from tests.compatibility import interface
 from tests.support import TempCase, bench, environment, write
 
 
@@ -13,6 +21,10 @@ class MainTest(TempCase):
     def test_a_mistyped_flag_is_answered_with_the_nearest(self):
         self.assertIn("no flag '--limti'; did you mean '--limit'?", self.refusal("list", "--limti=2"))
         self.assertIn("list --help", self.refusal("list", "--zzzzzzzz"))
+
+    def test_a_flag_that_the_short_help_leaves_out_is_still_suggested(self):
+        self.assertIn("did you mean '--scratch-gb'?", self.refusal("run", "--scrach-gb=2"))
+        self.assertIn("run --help-all", self.refusal("run", "--zzzzzzzz"))
 
     def test_an_older_python_gets_one_line_that_says_what_is_needed(self):
         code = "import sys; sys.hexversion = 0x030A0CF0; sys.modules['tomllib'] = None; import bench.__main__"
@@ -31,3 +43,33 @@ class MainTest(TempCase):
     def test_an_empty_config_is_called_empty(self):
         write(self.tmp, {"tester.yaml": ""})
         self.assertIn("is empty", self.refusal("run", "--config", "tester.yaml"))
+
+
+class HelpTest(unittest.TestCase):
+    LONG = ("run", "audit", "evals", "validate", "prepare", "regrade", "shell", "new")
+
+    def shown(self, *words):
+        with contextlib.redirect_stdout(io.StringIO()) as output, self.assertRaises(SystemExit) as stopped:
+            cli.main(words)
+        self.assertEqual(stopped.exception.code, 0)
+        return output.getvalue()
+
+    def listed(self, *words):
+        return re.findall(r"(?m)^  (?:-h, )?(-[\w-]+)", self.shown(*words))
+
+    def test_no_help_lists_many_flags(self):
+        for name in cli.COMMANDS:
+            self.assertLessEqual(len(self.listed(name, "--help")), 14, name)
+
+    def test_a_short_help_ends_by_naming_the_full_one_which_has_every_flag(self):
+        flags = interface.flags()
+        for name in self.LONG:
+            self.assertIn(f"{name} --help-all", self.shown(name, "-h").splitlines()[-1])
+            self.assertEqual(set(self.listed(name, "--help-all")), set(flags[name]) - {"-h", "-v"})
+
+    def test_the_examples_parse_and_use_only_flags_that_are_shown(self):
+        for name in self.LONG:
+            short = importlib.import_module(f"bench.cli.{name}").SHORT_HELP
+            for example in short.examples:
+                given = cli.parse([name, *shlex.split(example)]).flags
+                self.assertLessEqual(set(given), {flag.lstrip("-") for flag in short.flags.split()}, example)

@@ -13,6 +13,7 @@ from bench.cli import flags, gate, terminal
 from bench.cli.display import RunDisplay
 from bench.cli.evals import agent, checklist, page, plugin
 from bench.cli.evals.project import Project
+from bench.cli.parser import ShortHelp
 from bench.core.boundary import Boundary
 from bench.core.errors import InputError, suggest
 from bench.core.options import SourceOptions
@@ -23,16 +24,27 @@ from bench.results.secrets import Secrets
 
 NOT_STARTED = (126, 127)  # a shell's statuses for a program that it could not run
 
+SHORT_HELP = ShortHelp(
+    "--list --suite --all --grade --agent --model --plugin --baseline --repeat --fail-under --dry-run",
+    (
+        "--list",
+        "--suite NAME --grade",
+        "--all --grade --baseline --repeat 5",
+    ),
+)
+
 
 def add(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--list", action="store_true", help="show the suites in evals/suites")
     add("--dry-run", action="store_true", help="show what would run, and run nothing")
-    add("--suite", action="append", default=[], metavar="NAME", help="a suite's file name, without .md; repeats")
-    add("--all", action="store_true", help="every suite that can run")
-    add("--grade", action="store_true", help="judge with the same agent, or as the --judge flags say")
-    add("--timeout", type=float, default=1800, metavar="SECONDS", help="for each step (default: 1800)")
-    add("--stamp", metavar="NAME", help="starts each result's file name (default: today's date)")
+    add("--suite", action="append", default=[], metavar="NAME", help="run this suite of evals/suites; repeats")
+    add("--all", action="store_true", help="run every suite that can run")
+    add(
+        "--grade", action="store_true", help="grade the results, with the agent as judge unless a --judge flag is given"
+    )
+    add("--timeout", type=float, default=1800, metavar="SECONDS", help="the agent's time for each step (default: 1800)")
+    add("--stamp", metavar="NAME", help="the start of each result's file name (default: today's date)")
     flags.add(parser, SourceOptions, "allow_paths")
     agent.add(parser)
     plugin.add(parser)

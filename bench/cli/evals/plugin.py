@@ -17,7 +17,7 @@ from bench.core.errors import InputError
 def add(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("the plugin")
     group.add_argument("--plugin", metavar="DIR", help="a Claude Code plugin (default: the repository, if it is one)")
-    group.add_argument("--baseline", action="store_true", help="also run without the plugin")
+    group.add_argument("--baseline", action="store_true", help="also run each agent without the plugin, to compare")
 
 
 def find(args: Namespace, project: Project) -> Path | None:
