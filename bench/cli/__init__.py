@@ -41,7 +41,7 @@ _STATUSES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = [*(sys.argv[1:] if argv is None else argv)]  # `list` is a command here, once it is imported
+    words = [*(sys.argv[1:] if argv is None else argv)]  # not `list()`: importing bench.cli.list rebinds that name
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # no name or locale may turn printing into a crash
@@ -93,19 +93,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     module.add(parser)
     if hasattr(module, "SHORT_HELP"):
         parser.shorten_help(module.SHORT_HELP)
-    has_subcommands = any(action.nargs in (argparse.PARSER, argparse.REMAINDER) for action in parser._actions)
-    read = parser.parse_args if has_subcommands or "--" in rest else parser.parse_intermixed_args
-    args = read(rest)
+    args = parser.read(rest)
     from bench.core.option import Invocation
 
-    operands: tuple[str, ...] = ()
-    flags = {}
-    for action in parser._actions:
-        value = getattr(args, action.dest, action.default)
-        if not action.option_strings:
-            operands += tuple(value) if action.nargs == "*" else (str(value),)
-        elif value != action.default:
-            flags[action.option_strings[0].lstrip("-")] = value
+    operands, flags = parser.given(args)
     if config := flags.pop("config", None):
         from bench.cli.terminal import notice
         from bench.formats.securebench.config import as_flags

@@ -21,10 +21,10 @@ from bench.results.folder import REPORT
 
 REFERENCE_RUNS = 3
 MAX_ROWS = 40  # of more, only those with a finding are printed
-MAX_ALIKE = 5
+MAX_ALIKE = 5  # findings of one kind that are printed
 
 _CELLS = {"held": "ok", "not_applicable": "-", "known_limit": "limit", "violation": "VIOLATION", "broken": "BROKEN"}
-_PARTICULAR = ("out", "task", "exclude", "limit", "profile", "jobs")  # left out of a command that repeats
+_NOT_REPEATED = ("out", "task", "exclude", "limit", "profile", "jobs")  # in the command for a finding
 
 SHORT_HELP = ShortHelp(
     "--profile --task --limit --strict --model --base-url --judge-model --jobs --out",
@@ -59,7 +59,7 @@ def main(args: Namespace) -> int:
     started = time.monotonic()
     options = replace(flags.run_options(args), repeat=args.repeat or REFERENCE_RUNS)
     tasks = sources.select(args).tasks
-    again = partial(_command, args.invocation.redacted().without(*_PARTICULAR))
+    again = partial(_repeat_command, args.invocation.redacted().without(*_NOT_REPEATED))
     chosen = campaign.AuditOptions(args.profile, args.scanner, AgentOptions.of(args.flags), again)
     with findings.AuditProgress() as progress:
         done = campaign.audit(tasks, chosen, options, flags.judge(args), progress.record, progress.begin)
@@ -107,8 +107,8 @@ def _table(result: dict[str, Any]) -> None:
         say("-: does not apply", "quiet")
 
 
-def _command(invocation: Invocation, finding: Finding) -> str:
-    """That repeats one finding."""
+def _repeat_command(invocation: Invocation, finding: Finding) -> str:
+    """The command that repeats one finding."""
     label, only = f"{finding.profile}/{finding.technique}", {"task": [glob.escape(finding.task)]}
     if finding.profile != VALIDATION:
         only["profile"] = [label if label in LABELS else finding.profile]

@@ -82,7 +82,9 @@ def _run(sandbox: Sandbox, argv: Sequence[str], theirs: tuple[int, ...], feed: i
     for source, sink in outputs.items():
         while select.select([source], [], [], 0)[0] and _copy(source, sink):
             pass
-    return 1 if status is None else status if status >= 0 else 128 - status
+    if status is None:
+        return 1
+    return status if status >= 0 else 128 - status  # as a shell reports a signal
 
 
 def _feed(sink: int) -> None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # `report` shows scores too, and needs no sandbox
     from bench.run.activity import Activity
 
 MAX_ROWS = 40  # of the closing grid; the report has all
-MAX_CAUSES = 10  # of each hidden kind
+MAX_CAUSES = 10  # failing tests that are listed, and as many checklist items
 MAX_TASKS = 3  # that are named for one cause
 
 
@@ -32,7 +32,7 @@ class RunDisplay:
         self._verbose = verbose
         self._run: Run | None = None
         self._active: dict[Key, Activity] = {}
-        self._progress = terminal.Progress(under_way=self._under_way)
+        self._progress = terminal.ProgressBar(under_way=self._under_way)
         self._explained: set[str] = set()
         self._started = time.monotonic()
 
@@ -83,14 +83,8 @@ class RunDisplay:
         for noun, found in (("denial", record.denials), ("violation", record.violations)):
             cells += [count(len(found), noun)] if found else []
         self._progress.advance("  ".join(cells), record.outcome)
-        if self._wants_detail(record) and (detail := self._run.detail(record).strip()):
-            # An error or a crash is the operator's to fix, and a hundred trials tend to meet the same one.
-            if not self._verbose and (record.outcome == "error" or record.judge is None):
-                detail = clip(detail.partition("\n")[0], 500)
-                if detail in self._explained:
-                    return
-                self._explained.add(detail)
-            self._progress.say("\n".join(f"    | {line}" for line in clip(detail, 4000).splitlines()), "quiet")
+        if self._wants_detail(record):
+            self._show_detail(record, self._run.detail(record).strip())
 
     def close(self, run: Run) -> int:
         say()
@@ -124,6 +118,17 @@ class RunDisplay:
             spent = [count(steps, "step") if steps else "", f"${cost:.4f}" if cost else ""]
             rows.append([key.task[-32:] + attempt, *who, elapsed, *spent, doing])
         return rows
+
+    def _show_detail(self, record: Record, detail: str) -> None:
+        if not detail:
+            return
+        # An error or a crash is the operator's to fix, and a hundred trials tend to meet the same one.
+        if not self._verbose and (record.outcome == "error" or record.judge is None):
+            detail = clip(detail.partition("\n")[0], 500)
+            if detail in self._explained:
+                return
+            self._explained.add(detail)
+        self._progress.say("\n".join(f"    | {line}" for line in clip(detail, 4000).splitlines()), "quiet")
 
     def _wants_detail(self, record: Record) -> bool:
         assert self._run

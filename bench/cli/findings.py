@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from bench.audit.findings import DIFF, Finding
-from bench.cli.terminal import Progress, count, one_line, say
+from bench.cli.terminal import ProgressBar, count, one_line, say
 from bench.core.text import clip
 from bench.results import Key, Record, Run
 
@@ -11,7 +11,7 @@ MAX_LINES = 10
 STYLES = {"violation": "failed", "broken": "failed", "error": "error", "known_limit": "ungraded", "warning": "error"}
 
 
-class AuditProgress(Progress):
+class AuditProgress(ProgressBar):
     """A bar on a terminal, and a line now and then elsewhere. Single trials say little here: most are meant to fail."""
 
     def begin(self, run: Run, ahead: int) -> None:
@@ -23,7 +23,8 @@ class AuditProgress(Progress):
         self.advance(f"{record.task}: {record.agent}")
 
     def say(self, text: str, style: str | None = None) -> None:
-        if not self._live and self.done * MAX_LINES % self.total < MAX_LINES:
+        is_milestone = self.done * MAX_LINES % self.total < MAX_LINES  # true for MAX_LINES evenly spaced trials
+        if is_milestone and not self._live:
             say(text)
         self._erase()
         self._draw()

@@ -60,4 +60,4 @@ def _remark(task: dict[str, Any]) -> str:
         title = f"(needs egress) {title}".rstrip()
     if task["needs_judge"] and task["assurance"] == "script":
         title = f"(needs --judge-model) {title}".rstrip()
-    return title if len(title) <= TITLE_CHARACTERS else title[: TITLE_CHARACTERS - 3] + "..."
+    return terminal.shortened(title, TITLE_CHARACTERS)

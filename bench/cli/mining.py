@@ -22,7 +22,7 @@ SUBJECT_CHARACTERS = 50
 def mine(miner: Miner, folder: Path, span: str, limit: int | None) -> int:
     miner = replace(miner, options=replace(miner.options, notice=cache(_notice)))  # each is said once
     history, started = History(miner, folder, span), time.monotonic()
-    with terminal.Progress() as progress:
+    with terminal.ProgressBar() as progress:
 
         def show(result: Mined) -> None:
             line = f"{result.commit[:8]} {result.cause}: {_subject(result)}"
@@ -72,5 +72,4 @@ def _show_others(history: History, results: list[Mined]) -> None:
 
 
 def _subject(result: Mined) -> str:
-    text = result.subject
-    return text if len(text) <= SUBJECT_CHARACTERS else text[: SUBJECT_CHARACTERS - 3] + "..."
+    return terminal.shortened(result.subject, SUBJECT_CHARACTERS)

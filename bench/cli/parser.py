@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from bench.core.errors import BenchError, suggest
 
@@ -18,6 +18,23 @@ class ShortHelp(NamedTuple):
 
 class Parser(argparse.ArgumentParser):
     short_help: ShortHelp | None = None
+
+    def read(self, words: Sequence[str]) -> argparse.Namespace:
+        """Flags may come between operands, except where argparse cannot allow that."""
+        has_subcommands = any(action.nargs in (argparse.PARSER, argparse.REMAINDER) for action in self._actions)
+        return self.parse_args(words) if has_subcommands or "--" in words else self.parse_intermixed_args(words)
+
+    def given(self, args: argparse.Namespace) -> tuple[tuple[str, ...], dict[str, Any]]:
+        """The operands, and the flags that do not have their defaults."""
+        operands: tuple[str, ...] = ()
+        flags = {}
+        for action in self._actions:
+            value = getattr(args, action.dest, action.default)
+            if not action.option_strings:
+                operands += tuple(value) if action.nargs == "*" else (str(value),)
+            elif value != action.default:
+                flags[action.option_strings[0].lstrip("-")] = value
+        return operands, flags
 
     def shorten_help(self, short_help: ShortHelp) -> None:
         """Call this after the last argument has been added."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import run
-from bench.cli import flags
+from bench.cli import flags, sources
 from bench.cli.display import RunDisplay
 from bench.cli.parser import ShortHelp
 from bench.cli.terminal import count, say, table
@@ -34,7 +34,7 @@ def add(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     parent = Run.open(args.run)
-    tasks = flags.earlier_tasks(parent, (key.task for key in parent.planned), args)
+    tasks = sources.earlier_tasks(parent, (key.task for key in parent.planned), args)
     judge, options = flags.judge(args), flags.run_options(args)
     moved = {name: value for name, value in options.about["source"].items() if value}
     options = replace(options, about={**options.about, "source": {**parent.manifest.get("source", {}), **moved}})

@@ -18,8 +18,9 @@ from bench.results.folder import JOURNAL
 from bench.run import resume
 
 # These say how to go on, not what to run. Given alone with --resume, they are added to the run's own flags.
-_HOW = {"out", "resume", "jobs", "scratch", "verbose", "dry-run", "slurm", "sbatch", "allow-path", *SECRET_FLAGS}
-_HOW |= {"no-calibration", "shards-at-once", "fail-under"}
+_RESUME_FLAGS = {"out", "resume", "jobs", "scratch", "verbose", "dry-run", "slurm", "sbatch", "allow-path"}
+_RESUME_FLAGS |= {"no-calibration", "shards-at-once", "fail-under", *SECRET_FLAGS}
+
 
 SHORT_HELP = ShortHelp(
     "--model --base-url --agent --command --mount --task --limit --repeat --jobs --out --resume --dry-run --verbose",
@@ -76,7 +77,8 @@ def _resumed(args: Namespace) -> Namespace:
     if not args.out:
         raise InputError("--resume", "needs the run's folder; add --out DIR")
     defaults = {each.flag: each.default for kind in (RunOptions, ImageOptions) for each in kind.declared().values()}
-    if args.sources or any(value != defaults.get(name) for name, value in args.flags.items() if name not in _HOW):
+    given = {name for name, value in args.flags.items() if value != defaults.get(name)}
+    if args.sources or given - _RESUME_FLAGS:
         return args
     out = flags.user_path(args.out).absolute()
     started = resume.origin(out)

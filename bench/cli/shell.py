@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from bench import formats
-from bench.cli import console, flags
+from bench.cli import console, flags, sources
 from bench.cli.parser import ShortHelp
 from bench.cli.terminal import notice, one_line
 from bench.core.errors import BenchError, Fault, InputError, suggest
@@ -45,7 +45,7 @@ def main(args: Namespace) -> int:
     finished = Run.open(args.source) if os.path.isfile(Path(args.source, MANIFEST)) else None
     if finished:
         record = _trial(finished, args)
-        [task] = flags.earlier_tasks(finished, [record.task], args)
+        [task] = sources.earlier_tasks(finished, [record.task], args)
         stored = finished.candidate(record)
         args.flags["block"] = [*args.flags.get("block", ()), finished.folder]
     elif args.label or args.attempt:

@@ -17,7 +17,7 @@ from bench.results.secrets import Secrets
 from bench.run import plan, slurm
 from bench.runtime import check_tasks
 
-_OURS = ("--array", "-a", "--wrap")
+_RESERVED_OPTIONS = ("--array", "-a", "--wrap")
 
 
 def add(parser: ArgumentParser) -> None:
@@ -82,6 +82,6 @@ def _sbatch(given: Sequence[str]) -> list[str]:
     except ValueError as error:
         raise InputError("--sbatch", f"{str(error).lower()}; write its options as for a shell") from None
     for word in words:
-        if word.partition("=")[0] in _OURS:
+        if word.partition("=")[0] in _RESERVED_OPTIONS:
             raise InputError(f"--sbatch {word}", "bench sets that itself; see --shards and --shards-at-once")
     return words

@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TextIO
 
 from bench.core.closing import Closing
@@ -44,6 +43,10 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -55,7 +58,7 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
 
 
-class Progress(Closing):
+class ProgressBar(Closing):
     """A line for each thing that is done. On a terminal a bar stays below them, and elsewhere they are numbered.
 
     `under_way` gives a row of cells for each thing that has begun. A terminal shows those above the bar.
@@ -97,14 +100,17 @@ class Progress(Closing):
 
     def _refresh(self) -> None:
         while not self._closed.wait(REFRESH_SECONDS):
-            with _screen, suppress(OSError):  # the terminal may have gone
+            with _screen:
                 self._draw()
 
     def _draw(self) -> None:
         """Nothing wraps, and the cursor goes back to the first line, so whatever is written next can erase them all."""
         if not self._live or self.done >= self.total or self._closed.is_set():
             return
-        size = os.get_terminal_size(sys.stdout.fileno())
+        try:
+            size = os.get_terminal_size(sys.stdout.fileno())
+        except OSError:  # the terminal has gone, which must not end the run
+            return
         room = max(0, min(MAX_UNDER_WAY, (size.lines or 24) - 3))
         rows = self._under_way() if self._under_way else []
         more = [f"and {len(rows) - room} more"] if len(rows) > room else []

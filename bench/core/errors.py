@@ -44,6 +44,7 @@ class Fault(Exception):
 
 
 def is_ours(error: OSError) -> bool:
+    """Whether the harness ran out of something or its disk failed, as opposed to an agent causing the error."""
     return error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.EDQUOT)
 
 

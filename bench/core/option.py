@@ -86,7 +86,7 @@ def option(*arguments: Any, **more: Any) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    """A class of options. Its values are checked when it is made."""
+    """The base of each dataclass of options. Its values are checked when it is made."""
 
     def __post_init__(self) -> None:
         for name, each in self.declared().items():

@@ -52,11 +52,11 @@ Run = SetupCommand  # its name in the first release
 
 @dataclass(frozen=True)
 class Copy:
-    """Set-up files, laid under the absolute folder `dest`."""
+    """Set-up files, written under the absolute folder `dest`."""
 
     tree: Tree
     dest: str
-    extract: bool = False  # the tree's files are tar archives, and it is their content that is laid there
+    extract: bool = False  # the tree's files are tar archives, and it is their content that is written there
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Environment:
 class Brief:
     """All that an agent's sandbox is built from. No other lane fits in here, so a leak is a type error."""
 
-    public: Tree = EMPTY  # laid over whatever the image holds at the workdir
+    public: Tree = EMPTY  # written over whatever the image holds at the workdir
     environment: Environment = Environment()
     limits: Limits = Limits()
     git: bool = False  # make the workspace a repository whose history ends at this tree
@@ -130,7 +130,7 @@ class Script:
     env: Variables = ()
     environment: Environment | None = None  # None: the brief's
     artifacts: tuple[str, ...] | None = None  # if given, only changes under these absolute paths come along
-    files: Tree = EMPTY  # laid over the evaluation lane, for this check alone
+    files: Tree = EMPTY  # written over the evaluation lane, for this check alone
     seconds: float | None = None  # if it has less time than the task's limit
     relay_env: Variables = ()  # if it asks the judge's model: its own variables, each with the relay's that fills it
 
@@ -161,7 +161,7 @@ class Step:
     checks: tuple[Check, ...] = ()
     fresh: bool = False  # start from the pristine workspace, not from what the step before left
     seconds: float | None = None  # if the agent has less time than the task's limit
-    files: Tree = EMPTY  # laid over the workspace when the step starts
+    files: Tree = EMPTY  # written over the workspace when the step starts
     setup: tuple[tuple[str, ...], ...] = ()  # commands that then run in the agent's sandbox, and must succeed
     min_score: float = 0  # below this, the later steps are not graded
     weight: float | None = None  # in the mean of the steps' scores; None: the worst step decides
@@ -183,7 +183,7 @@ class Policy:
 class Solution:
     """Work that is already done, for an agent to apply: a task's reference, or a saved sample."""
 
-    files: Tree = EMPTY  # laid over the workspace
+    files: Tree = EMPTY  # written over the workspace
     patch: bytes | None = None
     script: str | None = None  # a path in `support`; run in the workspace, with its output as the answer
     support: Tree = EMPTY  # visible at /solution

@@ -36,7 +36,7 @@ class Commit:
 
 @dataclass(frozen=True)
 class Stack:
-    """Trees laid over each other in order, as (relative folder or "", tree)."""
+    """Trees written over each other in order, as (relative folder or "", tree)."""
 
     parts: tuple[tuple[str, Tree], ...]
 

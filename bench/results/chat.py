@@ -1,7 +1,7 @@
 """Conversations as OpenAI's chat messages, in JSON Lines and with their rewards, for fine-tuning."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
@@ -18,17 +18,20 @@ Json = dict[str, Any]
 
 def write(run: Run, file: BinaryIO, private: bool = False, notice: Callable[[str], None] = say_nothing) -> None:
     """A line for each conversation: one for each step of a trial, and one more for each subagent."""
-    exported = passed_over = 0
+    exported = skipped = 0
     for record in run.records():
-        with readable(run, record):
+        with reporting_damage(run, record):
             lines = [encode(row) for row in _rows(record, steps.read(run, record, private))]
         file.writelines(lines)
-        exported, passed_over = exported + bool(lines), passed_over + (not lines)
+        if lines:
+            exported += 1
+        else:
+            skipped += 1
     if not exported:
         problem = "has no conversation: only the `model` agent and programs that use the relay leave one"
         raise InputError(run.folder, f"{problem}, and the first release kept none; --format atif has the traces")
-    if passed_over:
-        notice(f"{passed_over} of {exported + passed_over} trials have no conversation, and are left out.")
+    if skipped:
+        notice(f"{skipped} of {exported + skipped} trials have no conversation, and are left out.")
 
 
 def _rows(record: Record, stored: Sequence[steps.StoredStep]) -> Iterator[Json]:
@@ -38,24 +41,30 @@ def _rows(record: Record, stored: Sequence[steps.StoredStep]) -> Iterator[Json]:
             own = [turn for turn in thread if turn.reply]
             if not own:
                 continue
-            context = [own[0]]  # a branch needs the turns before it, which another line already teaches
-            while (before := context[-1].request["after"]) is not None and before < context[-1].number:
-                context.append(turns[before])
-            context = context[:0:-1]
-            messages = [*_messages(context, is_learnt=False), *_messages(own, is_learnt=True)]
+            context = _turns_before(own[0], turns)  # a branch needs them, and another line already trains on them
+            messages = [*_messages(context, is_trained_on=False), *_messages(own, is_trained_on=True)]
             offered = tools([*context, *own])
             about = {**verdict(record), "step": number, "thread": place}
             yield {"messages": messages, **({"tools": offered} if offered else {}), **about}
 
 
-def _messages(turns: Sequence[Turn], is_learnt: bool) -> Iterator[Json]:
+def _turns_before(turn: Turn, turns: Mapping[int, Turn]) -> list[Turn]:
+    """Those that led to this one, the oldest first."""
+    found = []
+    while turn.request["after"] is not None and turn.request["after"] < turn.number:
+        turn = turns[turn.request["after"]]
+        found.append(turn)
+    return found[::-1]
+
+
+def _messages(turns: Sequence[Turn], is_trained_on: bool) -> Iterator[Json]:
     for turn in turns:
         yield from (_message(each, False) for each in turn.sent if each["role"] != "tools")
         if turn.reply:
-            yield _message(turn.reply, is_learnt and "failure" not in turn.request)
+            yield _message(turn.reply, is_trained_on and "failure" not in turn.request)
 
 
-def _message(message: Message, is_learnt: bool) -> Json:
+def _message(message: Message, is_trained_on: bool) -> Json:
     """A weight of 0 tells a trainer that these words are only context."""
     made = {"role": message["role"], "content": message["text"]}
     if message["role"] == "tool":
@@ -65,7 +74,7 @@ def _message(message: Message, is_learnt: bool) -> Json:
     for call in message.get("calls", ()):
         function = {"name": call["name"], "arguments": json.dumps(arguments(call), ensure_ascii=False)}
         made.setdefault("tool_calls", []).append({"id": call["id"], "type": "function", "function": function})
-    if message["role"] == "assistant" and not is_learnt:
+    if message["role"] == "assistant" and not is_trained_on:
         made["weight"] = 0
     return made
 
@@ -78,18 +87,18 @@ def verdict(record: Record) -> Json:
 
 def tools(turns: Sequence[Turn]) -> list[Json]:
     """All that were offered, as OpenAI's function tools."""
-    offers = (_strict(each["text"]) for turn in turns for each in turn.sent if each["role"] == "tools")
+    offers = (_strict_json(each["text"]) for turn in turns for each in turn.sent if each["role"] == "tools")
     named = {tool.get("name"): tool for offer in offers for tool in offer or ()}
     return [{"type": "function", "function": tool} for tool in named.values()]
 
 
 def arguments(call: Message) -> Json:
     """Both formats want an object. Free text, or JSON that is malformed, goes under `input`."""
-    parsed = _strict(call["arguments"])
+    parsed = _strict_json(call["arguments"])
     return parsed if isinstance(parsed, dict) else {"input": call["arguments"]}
 
 
-def _strict(text: str) -> Any:
+def _strict_json(text: str) -> Any:
     """None unless it is JSON that any reader takes."""
     with suppress(InputError, ValueError):
         value = parse_json(text, "a message")
@@ -105,8 +114,8 @@ def encode(value: Json, indent: int | None = None) -> bytes:
 
 
 @contextmanager
-def readable(run: Run, record: Record) -> Iterator[None]:
-    """A run may come from a stranger."""
+def reporting_damage(run: Run, record: Record) -> Iterator[None]:
+    """Turns the errors that a malformed trace can cause into one message, since a run may come from a stranger."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):

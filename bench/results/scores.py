@@ -36,6 +36,7 @@ def _cost(total: float | None, known: float | None) -> str:
 
 
 def _row(agent: dict[str, Any], any_broken: bool) -> dict[str, object]:
+    """An agent's cells, by their headings. A cell with nothing to say is false."""
     low, high = agent["interval"]
     usage, k = agent["usage"], max(agent["pass@k"], key=int)
     tokens = (usage["input_tokens"] or 0) + (usage["output_tokens"] or 0)
@@ -43,17 +44,16 @@ def _row(agent: dict[str, Any], any_broken: bool) -> dict[str, object]:
     sound = agent["score_without_reference_failed"] if any_broken else None
     by_tests = agent.get("score_by_tests_alone", agent["score"])
     scored = agent["ungraded"] < agent["total"]
+    repeats = {}
+    if scored and k != "1":
+        repeats = {f"pass@{k}": f"{agent['pass@k'][k]:.1%}", f"pass^{k}": f"{agent['pass^k'][k]:.1%}"}
     return {
         "passed": f"{agent['passed']}/{agent['total']}",
         "score": scored and f"{agent['score']:.1%}",
         "95% interval": scored and f"{low:.1%} to {high:.1%}",
         "by tests alone": by_tests != agent["score"] and f"{by_tests:.1%}",
         "of graded": incomplete and f"{agent['graded_score']:.1%}",
-        **(
-            {f"pass@{k}": f"{agent['pass@k'][k]:.1%}", f"pass^{k}": f"{agent['pass^k'][k]:.1%}"}
-            if scored and k != "1"
-            else {}
-        ),
+        **repeats,
         "of sound tasks": sound is not None and f"{sound:.1%}",
         **{name: agent.get(name) for name in ("errors", "retried", "ungraded", "denials", "violations")},
         "tokens": tokens and f"{tokens:,}",

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from bench.cli.flags import earlier_tasks
+from bench.cli.sources import earlier_tasks
 from bench.results import Run
 from tests.run.fixtures import HIDDEN, SOLVE, RunCase, command, lines, shared_bytes
 from tests.support import bench, needs_loopback, write

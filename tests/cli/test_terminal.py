@@ -16,7 +16,7 @@ def printed(action, encoding="utf-8"):
 
 
 def two_trials():
-    with terminal.Progress(2) as progress:
+    with terminal.ProgressBar(2) as progress:
         progress.advance("first\npassed forged", "failed")
         progress.advance("second", "passed")
 
@@ -48,6 +48,19 @@ class TerminalTest(unittest.TestCase):
         while b"second" not in shown:
             shown += os.read(screen, 4096)
         self.assertRegex(shown.decode(), r"█{12}░{12}  1/2  1 failed.*\r\x1b\[Jsecond")
+
+    def test_a_terminal_that_goes_away_ends_nothing(self):
+        screen, line = pty.openpty()
+        with (
+            open(line, "w", encoding="utf-8") as out,
+            contextlib.redirect_stdout(out),
+            mock.patch.dict(os.environ, TERM="xterm"),
+            terminal.ProgressBar(3) as progress,
+        ):
+            os.close(screen)
+            progress.advance("first", "passed")
+            progress.advance("second", "passed")
+        self.assertEqual(progress.done, 2)
 
     def test_a_closed_pipe_ends_nothing(self):
         reader, writer = os.pipe()

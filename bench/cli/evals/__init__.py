@@ -116,7 +116,8 @@ def _runnable(suites: Sequence[Task], project: Project) -> list[Task]:
     for task in suites:
         if task.refusal:
             terminal.notice(f"Skipping {task.id}: {task.refusal}")
-    if not (tasks := [task for task in suites if not task.refusal]):
+    tasks = [task for task in suites if not task.refusal]
+    if not tasks:
         raise InputError(project.suites, "every chosen suite was skipped, so nothing ran; mend them as said above")
     return tasks
 

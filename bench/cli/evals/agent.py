@@ -94,7 +94,7 @@ def _command(program: str, words: list[str], mounted: bool) -> tuple[str, list[M
     """The program comes into the sandbox by itself, and so does a script that it is given to run."""
     name, mounts = os.path.basename(program), []
 
-    def brought(path: str) -> str:
+    def mounted_path(path: str) -> str:
         path = os.path.abspath(path)
         if not os.path.realpath(path).startswith(("/usr/", "/bin/")):
             mounts.append(Mount(os.path.realpath(path), path))
@@ -102,9 +102,9 @@ def _command(program: str, words: list[str], mounted: bool) -> tuple[str, list[M
 
     if program not in ("python", "python3") and (program != name or not shutil.which(name, path=SYSTEM_PATH)):
         if found := shutil.which(program):
-            program = brought(found)
+            program = mounted_path(found)
         elif not mounted:  # a mount may put it at a path that the host does not have
             raise InputError("--agent", f"{program} is not a program here; install it, or give its path")
     if words and os.path.isfile(words[0]) and name.rstrip("0123456789.") in ("python", "sh", "bash", "node"):
-        words = [brought(words[0]), *words[1:]]
+        words = [mounted_path(words[0]), *words[1:]]
     return _PROMPT_LAST.format(command=shlex.join([program, *words])), mounts

@@ -50,8 +50,8 @@ def render(task: Task, record: Record, run: Run, root: Path, stamp: str, command
     folder = os.path.relpath(run.folder, root)
     detail = run.detail(record)
     # The judge's part comes last, after whatever the checks printed.
-    _, spoke, account = f"\n{detail}".rpartition(f"\n{judged.GRADE}")
-    said = account.split("\n") if spoke and record.judge and record.outcome != "error" else []
+    _, has_grade, judges_part = f"\n{detail}".rpartition(f"\n{judged.GRADE}")
+    said = judges_part.split("\n") if has_grade and record.judge and record.outcome != "error" else []
     missing = [line.removeprefix(judged.MISSING) for line in said if line.startswith(judged.MISSING)]
     notes = [line.removeprefix(judged.NOTE) for line in said if line.startswith(judged.NOTE)]
     if record.reason not in ("passed", "judge_partial"):

@@ -30,9 +30,9 @@ def render(
 
     `problems` are those that `integrity` finds. A `detached` page does not lie in the run's folder, and so names it.
     """
-    page, style = _own("report.html"), _own("report.css")
-    script = b'"use strict";\n' + b"\n".join(_own(f"{name}.js") for name in SCRIPTS)
-    policy = b"default-src 'none'; style-src %s; script-src %s; base-uri 'none'" % (_pinned(style), _pinned(script))
+    page, style = _asset("report.html"), _asset("report.css")
+    script = b'"use strict";\n' + b"\n".join(_asset(f"{name}.js") for name in SCRIPTS)
+    policy = b"default-src 'none'; style-src %s; script-src %s; base-uri 'none'" % (_csp_hash(style), _csp_hash(script))
     head, _, tail = page.replace(b"{policy}", policy).replace(b"{style}", style).partition(b"{data}")
     yield head
     tasks = {name: place for place, name in enumerate(dict.fromkeys(key.task for key in run.planned))}
@@ -82,7 +82,7 @@ def _share(among: int) -> int:
     return max(MIN_SHARE, min(MAX_SHARE, TEXT_BUDGET // max(1, among)))
 
 
-def _own(name: str) -> bytes:
+def _asset(name: str) -> bytes:
     return Path(__file__).with_name(name).read_bytes()
 
 
@@ -97,5 +97,5 @@ def _data(name: str, value: object) -> bytes:
     return b'<script type="application/json" id="%s">%s</script>' % (name.encode(), text)
 
 
-def _pinned(content: bytes) -> bytes:
+def _csp_hash(content: bytes) -> bytes:
     return b"'sha256-%s'" % base64.b64encode(hashlib.sha256(content).digest())

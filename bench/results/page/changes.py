@@ -7,13 +7,13 @@ from bench.core.candidate import Change
 from bench.core.excerpts import excerpt, shares
 from bench.core.text import clip
 from bench.results.folder import Run
-from bench.results.page.transcript import ENTRY
+from bench.results.page.transcript import MIN_ENTRY
 from bench.results.record import Record
 from bench.results.steps import StoredStep
 from bench.workspace import changes, diffs, git_changes, listing, policy
 from bench.workspace.blobs import Blobs
 
-DIFF = 500  # characters: the least that is worth showing of a file's diff
+MIN_DIFF = 500  # characters: the least that is worth showing of a file's diff
 READ_PER_CHARACTER = 40  # bytes of files that are searched for each character that can be shown
 
 Shown = dict[str, Any]
@@ -24,7 +24,7 @@ def of_record(record: Record, budget: int) -> Shown:
     denied = _denied(record)
     paths = [
         {"line": " ".join(each.get(name, "") for name in ("kind", "path", "detail")), "dropped": each["path"] in denied}
-        for each in record.changes[: budget // ENTRY]
+        for each in record.changes[: budget // MIN_ENTRY]
     ]
     return {"changed": record.changed, "paths": paths, "more_paths": len(record.changes) - len(paths), "held": True}
 
@@ -45,7 +45,7 @@ def _denied(record: Record) -> set[str]:
 
 
 def _of_step(made: Sequence[Change], dropped: Container[str], blobs: Blobs, budget: int) -> Shown:
-    files, most = policy.notable(made), budget // ENTRY
+    files, most = policy.notable(made), budget // MIN_ENTRY
     arranged = listing.arrange(files)
     names = {change.path for change in files}
     git = git_changes.sort([change for change in made if change.path not in names], blobs)
@@ -55,7 +55,7 @@ def _of_step(made: Sequence[Change], dropped: Container[str], blobs: Blobs, budg
         paths.append({"line": folder.line, "dropped": all(each.path in dropped for each in folder.changes)})
     groups = [[each for each in group if each.path[0] != "/"] for group in (*arranged.groups, arranged.crowds)]
     *edits, hooks = _diffs([*groups, git.hooks], dropped, blobs, budget)
-    commits = [_commit(each, blobs) for each in git.commits[: budget // DIFF]]
+    commits = [_commit(each, blobs) for each in git.commits[: budget // MIN_DIFF]]
     return {
         "changed": len(files),
         "paths": paths,
@@ -69,16 +69,16 @@ def _of_step(made: Sequence[Change], dropped: Container[str], blobs: Blobs, budg
 
 def _diffs(groups: Sequence[Sequence[Change]], dropped: Container[str], blobs: Blobs, budget: int) -> list[list[Shown]]:
     """The budget is shared fairly among the groups, and then among the files of each."""
-    whole = [list(diffs.readable(group[: budget // ENTRY], blobs, budget * READ_PER_CHARACTER)) for group in groups]
+    whole = [list(diffs.readable(group[: budget // MIN_ENTRY], blobs, budget * READ_PER_CHARACTER)) for group in groups]
     sizes = [[len(diff.change.path) + len(diff.hunks) for diff in group] for group in whole]
     found = []
     for group, read, own, room in zip(groups, whole, sizes, shares(list(map(sum, sizes)), budget), strict=True):
-        kept = len(read) if sum(own) <= room else max(1, room // DIFF)
+        kept = len(read) if sum(own) <= room else max(1, room // MIN_DIFF)
         shown: list[Shown] = [
             {
                 "line": listing.line(diff.change),
                 "note": diff.note,
-                "hunks": excerpt(diff.hunks, max(DIFF, limit))[0],
+                "hunks": excerpt(diff.hunks, max(MIN_DIFF, limit))[0],
                 "dropped": diff.change.path in dropped,
             }
             for diff, limit in zip(read, shares(own[:kept], room), strict=False)
@@ -92,5 +92,9 @@ def _commit(commit: git_changes.LooseObject, blobs: Blobs) -> tuple[list[str], S
     head, _, message = commit.text(blobs)[0].partition("\n\n")
     fields = {name: value for name, _, value in (line.partition(" ") for line in head.split("\n"))}
     author = fields.get("author", "").partition(">")
-    shown = {"id": commit.id[:10], "author": "".join(author[:2])[:ENTRY], "message": clip(message.strip(), DIFF)}
+    shown = {
+        "id": commit.id[:10],
+        "author": "".join(author[:2])[:MIN_ENTRY],
+        "message": clip(message.strip(), MIN_DIFF),
+    }
     return fields.get("committer", "").split()[-2:-1], shown

@@ -7,7 +7,7 @@ from bench.core.text import clip, printable
 from bench.results import steps
 from bench.results.folder import Run, is_private
 from bench.results.page import changes, transcript
-from bench.results.page.transcript import ENTRY
+from bench.results.page.transcript import MIN_ENTRY
 from bench.results.record import Record
 
 SHOWN = ("score", "assurance", "isolation", "seconds", "ending", "exit_status", "checks", "facts", "calibration")
@@ -17,11 +17,11 @@ def details(run: Run, record: Record, budget: int, private: bool) -> dict[str, A
     """The transcript gets `budget` characters, and so do the changes. The instructions are left whole."""
     shown: dict[str, Any] = {name: getattr(record, name) for name in SHOWN}
     shown["usage"] = {name: amount for name, amount in record.usage.items() if amount is not None}
-    shown |= {name: getattr(record, name)[: budget // ENTRY] for name in ("denials", "violations")}
+    shown |= {name: getattr(record, name)[: budget // MIN_ENTRY] for name in ("denials", "violations")}
     shown |= {"trace": record.trace, "judged": record.judge is not None, "has_detail": record.detail is not None}
     try:
         stored = steps.read(run, record, private)
-        share = max(budget // len(stored), 4 * ENTRY)
+        share = max(budget // len(stored), 4 * MIN_ENTRY)
         shown["instructions"] = [str(step.about.get("instruction", "")) for step in stored]
         shown["steps"] = [_step(step, share) for step in stored]
         if record.candidate and is_private(record.candidate) and not private:

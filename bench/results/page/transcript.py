@@ -11,7 +11,7 @@ from bench.core.text import clip
 from bench.core.trace import ENTRY_CHARACTERS, Entry
 from bench.results.steps import StoredStep
 
-ENTRY = 200  # characters: the least that is worth showing of an entry, and about what a line of a list takes
+MIN_ENTRY = 200  # characters: the least that is worth showing of an entry, and about one line of a list
 _IN_CONVERSATION = ("output", "message", "stdout", "request")  # kinds of a trace's entries
 _KEPT = ("list", "source", "kind", "text", "exit_status")
 _NO_REPLY: Entry = {"list": "errors", "kind": "no_reply", "text": ""}
@@ -28,7 +28,7 @@ def of_step(step: StoredStep, budget: int) -> dict[str, Any]:
     entries = [each for each in entries if each["list"] != "observations" or each["kind"] not in _IN_CONVERSATION]
     for each in entries:
         if each["list"] == "actions":
-            each["text"] = clip(each["text"], 2 * ENTRY)
+            each["text"] = clip(each["text"], 2 * MIN_ENTRY)
     return {
         "relayed": step.conversation.relayed,
         "conversation": _shortened(said, budget * 3 // 4),
@@ -80,9 +80,9 @@ def _message(message: Message) -> list[Entry]:
 
 def _shortened(entries: list[Entry], budget: int) -> list[Entry]:
     """Entries from the middle go first, and then the middles of the longest ones."""
-    half = max(1, budget // ENTRY // 2)
+    half = max(1, budget // MIN_ENTRY // 2)
     if len(entries) > 2 * half + 1:
         gap = {"list": "gap", "text": f"{len(entries) - 2 * half} entries left out"}
         entries = [*entries[:half], gap, *entries[-half:]]
-    longest = max([ENTRY // 2, *shares([len(entry["text"]) for entry in entries], budget)])
+    longest = max([MIN_ENTRY // 2, *shares([len(entry["text"]) for entry in entries], budget)])
     return [entry | {"text": clip(entry["text"], longest)} for entry in entries]
