@@ -62,7 +62,9 @@ class Fields:
     def encodable(self, *keys: str) -> None:
         """JSON can spell half of a character, which no file can hold. Looks into tables and lists too."""
         for key in keys:
-            if re.search("[\ud800-\udfff]", json.dumps([key, self.data.get(key)], ensure_ascii=False)):
+            value = self.data.get(key)
+            text = key + (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+            if not text.isascii() and re.search("[\ud800-\udfff]", text):
                 raise self.error(key, "holds half of a surrogate pair; write the whole character")
 
     def workdir(self) -> str | None:

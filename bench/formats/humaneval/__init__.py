@@ -1,12 +1,13 @@
 """HumanEval and its kin, verified split: MBPP, and each of the two with EvalPlus's further inputs."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.options import SourceOptions
 from bench.core.task import Brief, Task
-from bench.core.text import read_rows
+from bench.core.text import MAX_STREAMED, read_rows
 from bench.formats.fields import Fields
 from bench.formats.humaneval import evalplus, mbpp, original
 from bench.formats.humaneval.problem import Refused, is_mbpp, screen, task_id
@@ -27,9 +28,9 @@ def matches(path: Path) -> bool:
     return "task_id" in first and not first.keys().isdisjoint(own)
 
 
-def load(path: Path, options: SourceOptions) -> list[Task]:
-    rows = (Fields(row, f"{path}{place}") for place, row in read_rows(path, "task_id"))
-    return [replace(_task(row, path), origins=(path,)) for row in rows]
+def load(path: Path, options: SourceOptions) -> Iterator[Task]:
+    for place, row in read_rows(path, "task_id", MAX_STREAMED):
+        yield replace(_task(Fields(row, f"{path}{place}"), path), origins=(path,))
 
 
 def _task(row: Fields, path: Path) -> Task:

@@ -1,6 +1,7 @@
 """SecureBench v1: a pack (manifest.yaml and tasks.jsonl), or a tester or review file that names one."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench.core import boundary
@@ -20,7 +21,7 @@ def matches(path: Path) -> bool:
     return yaml and bool(re.search(r"^ *[\"']?benchmark[\"']? *:", read_text(path), re.MULTILINE))
 
 
-def load(path: Path, options: SourceOptions) -> list[Task]:
+def load(path: Path, options: SourceOptions) -> Iterator[Task]:
     from bench.formats.securebench.config import PackConfig, read_config
     from bench.formats.securebench.pack import tasks
 

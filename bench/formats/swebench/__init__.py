@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.options import SourceOptions
 from bench.core.task import PATH, Brief, Environment, Limits, SetupCommand, Shared, Solution, Step, Task
-from bench.core.text import read_rows, read_text
+from bench.core.text import MAX_STREAMED, read_pieces, read_rows
 from bench.core.tree import Commit, Inline
 from bench.formats.fields import Fields
 from bench.formats.swebench import family, logs, scripts
@@ -17,21 +19,23 @@ from bench.workspace import globs, policy
 
 LIMITS = Limits(agent_seconds=1800, verify_seconds=1800, memory_mb=8192, disk_mb=10240, processes=1024, output_mb=64)
 
+_OWN_KEY = re.compile(r'"(instance_id|f2p_tests)"\s*:')
+
 
 def matches(path: Path) -> bool:
-    named = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl"))
-    return named and path.is_file() and bool(re.search(r'"(instance_id|f2p_tests)"\s*:', read_text(path)))
+    if not path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl")) or not path.is_file():
+        return False
+    overlapping = pairwise(chain([""], read_pieces(path, MAX_STREAMED)))
+    return any(_OWN_KEY.search(before[-100:] + piece) for before, piece in overlapping)
 
 
-def load(path: Path, options: SourceOptions) -> list[Task]:
-    tasks = []
-    for place, data in read_rows(path, "instance_id"):
+def load(path: Path, options: SourceOptions) -> Iterator[Task]:
+    for place, data in read_rows(path, "instance_id", MAX_STREAMED):
         row = Fields(data, f"{path}{place}")
         try:
-            tasks.append(_task(row, options))
+            yield _task(row, options)
         except Refused as refusal:
-            tasks.append(_refused(row, str(refusal)))
-    return tasks
+            yield _refused(row, str(refusal))
 
 
 def _refused(row: Fields, why: str) -> Task:
