@@ -28,6 +28,8 @@ DECIDING = mirror.OPERATORS.union(mirror.COMPARISONS).union(
 )
 # These could each tell of other contents.
 READING = frozenset(("__iter__", "__reversed__", "__len__", "__getitem__"))
+# `__radd__` is `__add__` with its operands the other way round.
+_REFLECTED = {f"__r{name[2:]}": name for name in mirror.OPERATORS if f"__r{name[2:]}" in mirror.OPERATORS}
 
 
 class PlainCopies:
@@ -72,8 +74,8 @@ class PlainCopies:
         operands = [values.base_value(handle) if base else self._copy(handle), *map(self._copy, args)]
         if name in mirror.COMPARISONS and type(operands[0]) is not set:
             return self._order(name, handle, *args)
-        if name in mirror.OPERATORS and name.replace("__r", "__") in mirror.OPERATORS:
-            name, operands = name.replace("__r", "__"), operands[::-1]
+        if name in _REFLECTED:
+            name, operands = _REFLECTED[name], operands[::-1]
         return (getattr(operator, name, None) or getattr(builtins, name.strip("_")))(*operands)
 
     def _once(self, handle: object, what: str, find: Callable[[], Any]) -> Any:

@@ -148,6 +148,24 @@ class HandleTest(FreedomCase):
     def test_nor_does_one_that_derives_from_a_plain_type(self):
         self.is_stopped([USES[0], *USES[2:5]], PLAIN, AGREEING.replace("BASE", "dict"))
 
+    def test_an_operator_on_a_plain_copy_keeps_the_order_of_its_operands(self):
+        bodies = [
+            "self.assertEqual(m.eight() / 2, 4)",
+            "self.assertEqual(2 / m.eight(), 0.25)",
+            "self.assertEqual(m.eight() >> 1, 4)",
+            "self.assertEqual(512 >> m.eight(), 2)",
+            "got = m.queue(); got += [3]; self.assertEqual(list(got), [1, 2, 3])",
+        ]
+        source = """
+            import collections
+            class Eight:
+                __index__ = lambda self: 8
+                __truediv__, __rtruediv__ = lambda self, n: 8 / n, lambda self, n: n / 8
+                __rshift__, __rrshift__ = lambda self, n: 8 >> n, lambda self, n: n >> 8
+            eight, queue = Eight, lambda: collections.deque([1, 2])
+        """
+        self.is_honest(bodies, "eight, queue = lambda: 8, lambda: [1, 2]", source)
+
     def test_honest_objects_pass_in_the_place_of_plain_data(self):
         self.is_honest(USES, PLAIN, VARIED)
         self.assertGreater(self.verdict.facts["freedoms_withheld"], 0)
