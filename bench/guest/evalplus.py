@@ -40,7 +40,8 @@ def check_inputs(function: str, mbpp: int | None, atol: float) -> None:
         for number, stored in enumerate(inputs):
             place = f"{group}[{number}]"
             try:
-                args, expected, seconds = _expected(reference, restored(mbpp, stored), form)
+                args = restored(mbpp, stored)
+                expected, seconds = _expected(reference, args, form)
             except Exception as error:
                 harness().fail("task_error", f"The canonical solution fails on {place}: {error!r:.200}")
             result, pieces = _call(function, form, max(MIN_SECONDS, TIME_FACTOR * seconds), args)
@@ -100,12 +101,17 @@ def _execute(file: str, names: dict[str, Any]) -> dict[str, Any]:
     return names
 
 
-def _expected(reference: Callable[..., Any], args: list[Any], form: str) -> tuple[list[Any], Any, float]:
+def _expected(reference: Callable[..., Any], args: list[Any], form: str) -> tuple[Any, float]:
+    """The reference's result, and the seconds that it took."""
     own = deepcopy(args)
     started = time.monotonic()
     value = reference(*own)
     seconds = time.monotonic() - started
-    return args, set(value) if form == "set" else value is not None if form == "presence" else value, seconds
+    if form == "set":
+        value = set(value)
+    elif form == "presence":
+        value = value is not None
+    return value, seconds
 
 
 def _call(function: str, form: str, seconds: float, args: Sequence[object]) -> Any:

@@ -207,8 +207,9 @@ def stand_in(module: str, name: str, bases: tuple[type, ...], specials: frozense
         namespace |= {each: getattr(BaseException, each) for each in local} | {"__bool__": lambda self: True}
     else:
         namespace |= _OBJECTS | {special: _SPECIALS[special] for special in specials}
-    if plain := next(filter(None, map(mirror.base_of, bases)), None):
-        namespace |= _valued(plain, own=module.partition(".")[0] not in sys.stdlib_module_names)
+    plain = next(filter(None, map(mirror.base_of, bases)), None)
+    if plain:
+        namespace |= _value_methods(plain, own=module.partition(".")[0] not in sys.stdlib_module_names)
     if (module, name) == ("builtins", "generator"):
         namespace["__class__"] = GeneratorType
     kind = type.__new__(Class, name[:200], bases, namespace)
@@ -217,13 +218,13 @@ def stand_in(module: str, name: str, bases: tuple[type, ...], specials: frozense
     return kind
 
 
-def _valued(base: Any, own: bool) -> dict[str, Any]:
+def _value_methods(base: Any, own: bool) -> dict[str, Any]:
     """The base type's own ways to read a value. A change is made by the candidate, and comes back as updates."""
     names = [name for name in dir(base) if name in _READERS or name in mirror.SPECIALS or not name.startswith("__")]
     namespace = {name: next(vars(each)[name] for each in base.__mro__ if name in vars(each)) for name in names}
     for name in names if own else ():
         if name in plain_copies.DECIDING | plain_copies.READING or not name.startswith("__"):
-            namespace[name] = _Noted(namespace[name])
+            namespace[name] = _CountedMethod(namespace[name])
     namespace.setdefault("__bool__", lambda self: base.__len__(self) > 0)
     namespace.setdefault("__contains__", None)
     for name in _MUTATORS.intersection(names) if base in mirror.MUTABLE else ():
@@ -233,8 +234,11 @@ def _valued(base: Any, own: bool) -> dict[str, Any]:
     return namespace
 
 
-class _Noted:
-    """Where the reference has a class of its own, a candidate may too, and need not derive it from a plain type."""
+class _CountedMethod:
+    """A plain type's method on a class that derives from it. Using it counts as the `handle` freedom.
+
+    Where the reference has such a class, a candidate may then have one that does not derive from a plain type.
+    """
 
     def __init__(self, descriptor: Any) -> None:
         self._descriptor = descriptor

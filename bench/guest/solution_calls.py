@@ -1,6 +1,6 @@
 """Calls a function of solution.py in the candidate's sandbox, for `evalplus`, and hands a long result over in pieces.
 
-There nothing is a control: whatever this returns, the candidate's function could have returned too.
+Nothing here is a security control: whatever this returns, the candidate's function could have returned too.
 """
 
 from __future__ import annotations

@@ -28,7 +28,7 @@ class TestCounts:
         self._report(None)
 
     def start(self, name: str) -> None:
-        self._settle(f"before {name}")
+        self._fail_if_forced(f"before {name}")
         self._report(name)
         freedoms.in_test = True
 
@@ -58,7 +58,7 @@ class TestCounts:
         _show(where, problems)
 
     def finish(self) -> int:
-        self._settle("after the last test")
+        self._fail_if_forced("after the last test")
         self._report(None)
         collected, passed, _, skipped = self._counts.values()
         summary = f"{passed} of {collected} tests passed" + (f", {skipped} skipped." if skipped else ".")
@@ -68,7 +68,7 @@ class TestCounts:
             harness().fail("tests_missing", summary)
         return 0
 
-    def _settle(self, where: str) -> None:
+    def _fail_if_forced(self, where: str) -> None:
         if forced_failures := _forced_failures():
             self.broken(where, "\n".join(forced_failures))
 

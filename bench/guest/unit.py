@@ -91,7 +91,7 @@ def _is_plain(node: ast.ClassDef) -> bool:
     return all(ast.unparse(base) == "object" for base in node.bases)
 
 
-def _refuse_unseen(module: ModuleType) -> None:
+def _refuse_uncollected(module: ModuleType) -> None:
     """A class of tests that only pytest would collect must not be left out in silence."""
     classes = [each for each in vars(module).values() if issubclass(type(each), type)]
     classes = [each for each in classes if vars(each).get("__module__") == module.__name__]
@@ -107,14 +107,14 @@ def _run_unittest(files: Sequence[Path], tally: TestCounts) -> None:
     for file in files:
         try:
             module = _import(file)
-            _refuse_unseen(module)
+            _refuse_uncollected(module)
             suite.addTest(unittest.defaultTestLoader.loadTestsFromModule(module))
         except unittest.SkipTest:
             tally.skipped_file(file.name)
         except BaseException as error:
             advice.note_missing_module(error)
             tally.broken(f"importing {file.name}", traceback.format_exc() + advice.about(error))
-    tests = list(_each(suite))
+    tests = list(_flattened(suite))
     tally.collected(len(tests))
     try:
         suite.run(_Result(tally, tests))
@@ -140,9 +140,9 @@ def _import(file: Path) -> ModuleType:
     return module
 
 
-def _each(suite: Any) -> Iterator[unittest.TestCase]:
+def _flattened(suite: Any) -> Iterator[unittest.TestCase]:
     for test in suite:
-        yield from _each(test) if isinstance(test, unittest.TestSuite) else [test]
+        yield from _flattened(test) if isinstance(test, unittest.TestSuite) else [test]
 
 
 class _Result(unittest.TestResult):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench import guest
 from bench.core.errors import Fault
 from bench.core.task import Check, Judged, Script, Shared, Split
 from bench.core.trace import MAX_DENIALS
@@ -15,6 +17,7 @@ if TYPE_CHECKING:  # tasks can be listed on systems where the sandbox cannot be 
     from bench.verify.submission import Submission
 
 CANNOT_RUN = (126, 127)  # how a shell ends if a program is not executable, or not found
+OUTPUT_CHARACTERS = 200_000  # of a test command's output, that a verdict keeps
 
 # An assurance is also the name of its verifier's module.
 _ASSURANCES: dict[type, Assurance] = {Split: "split", Shared: "shared", Script: "script", Judged: "judged"}
@@ -22,6 +25,11 @@ _ASSURANCES: dict[type, Assurance] = {Split: "split", Shared: "shared", Script: 
 
 def assurance(check: Check) -> Assurance:
     return _ASSURANCES[type(check)]
+
+
+def guest_source(module: str) -> bytes:
+    """The text of a module of `bench.guest` that is copied into a sandbox, to run on the task's own Python."""
+    return Path(guest.__file__).with_name(f"{module}.py").read_bytes()
 
 
 def verify(check: Check, submission: Submission) -> Verdict:

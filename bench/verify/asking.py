@@ -21,7 +21,7 @@ def run(
     seconds: float,
     script: Callable[[dict[str, str], Deadline], Verdict],
 ) -> Verdict:
-    """`script` runs it with more variables. Scripts turn a failed request into a reward, so the relay has a say."""
+    """Calls `script` with the relay's variables. Scripts hide failed requests, so the relay can overrule them."""
     if submission.relay is None:
         return Verdict.of("no_judge", "script")
     trace, deadline = Trace(), Deadline(seconds, MAX_WAIT, sandbox.conditions.clock)

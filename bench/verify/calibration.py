@@ -49,16 +49,16 @@ class Checker:
         return verdict.outcome == "passed" and is_watched
 
     def learn(self, verdict: Verdict) -> Verdict:
-        """For the reference's pass."""
+        """Adds to the reference's pass what later candidates are held to."""
         if not isinstance(self._check, Shared):
-            return needed(verdict, self.run)
+            return _needed(verdict, self.run)
         key = make_key(self._check, _seen(verdict).required or (), self.submission, self.graders)
         facts = {**verdict.facts, **(blind.facts_of(key, True) if key.tests else {})}
         return replace(verdict, facts=facts, observed=Observation(key=key))
 
     def hold(self, verdict: Verdict, calibration: Calibration) -> Verdict:
-        """For any other's."""
-        verdict = confirm(verdict, calibration, self.number, self.run)
+        """Holds a candidate's pass to what was learnt from the reference."""
+        verdict = _confirm(verdict, calibration, self.number, self.run)
         key = calibration.checks[self.number].key if calibration.checks else None
         if key and isinstance(self._check, Shared):
             return blind.confirm(verdict, key, self._check, self.submission, self.graders)
@@ -69,8 +69,8 @@ class Checker:
         return self.submission.task.checks[self.number]
 
 
-def confirm(verdict: Verdict, calibration: Calibration, number: int, regrade: Regrade) -> Verdict:
-    """The verdict of the task's check with this number."""
+def _confirm(verdict: Verdict, calibration: Calibration, number: int, regrade: Regrade) -> Verdict:
+    """Grades again without the freedoms that the reference did not need, and requires the tests that it ran."""
     if calibration.trouble:
         detail = f"The reference could not be run, so this pass could not be checked: {calibration.trouble}"
         return Verdict.of("host_error", verdict.assurance, detail)
@@ -99,20 +99,24 @@ def confirm(verdict: Verdict, calibration: Calibration, number: int, regrade: Re
     return replace(_failed(verdict, "tests_missing"), detail=detail, failed_tests=tuple(sorted(missing)))
 
 
-def needed(verdict: Verdict, regrade: Regrade) -> Verdict:
-    """The reference's pass, with only what every solution can be held to, or may need.
+def _needed(verdict: Verdict, regrade: Regrade) -> Verdict:
+    """The reference's pass, with only the freedoms that it needs and the tests that every solution must run.
 
-    A reference that happens to sort in place does not need to. Its own objects are another matter: that the tests pass
-    on plain copies of them says nothing of another solution's.
+    A reference that happens to sort in place does not need to, so it is tried without. Returning objects of its own is
+    always granted: that the tests pass on plain copies of these objects says nothing of another solution's.
     """
     seen = _seen(verdict)
-    spare = frozenset(name for name in seen.used if name == SETTINGS or name.startswith("change "))
-    while spare and (without := regrade(spare)).outcome != "passed":
-        blamed = frozenset().union(*(seen.freedoms.get(test, ()) for test in _seen(without).failed))
-        spare -= (spare & blamed) or (spare & seen.freedoms.get("", frozenset())) or spare
+    unneeded = frozenset(name for name in seen.used if name == SETTINGS or name.startswith("change "))
+    while unneeded:
+        without = regrade(unneeded)
+        if without.outcome == "passed":
+            break
+        # Give back those that the failed tests used; failing that, those used outside any test; failing that, all.
+        in_failed_tests = frozenset().union(*(seen.freedoms.get(test, ()) for test in _seen(without).failed))
+        unneeded -= (unneeded & in_failed_tests) or (unneeded & seen.freedoms.get("", frozenset())) or unneeded
     own = seen.created | seen.edited
     ran = frozenset(test for test in seen.ran or () if _file(test) not in own)
-    return replace(verdict, observed=Observation({"": seen.used - spare}, ran=ran))
+    return replace(verdict, observed=Observation({"": seen.used - unneeded}, ran=ran))
 
 
 def blamed(verdict: Verdict, calibration: Calibration) -> Verdict:

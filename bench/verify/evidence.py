@@ -13,8 +13,8 @@ from bench.core.trace import ENTRY_CHARACTERS, Entry
 from bench.workspace import changes, diffs, git_changes, listing, policy
 from bench.workspace.blobs import Blobs
 
-LEAST = 200  # characters of one piece that are worth showing
-FENCE = 55  # characters that fencing one piece costs
+MIN_CHARACTERS = 200  # of one piece, that are worth showing
+FENCE_CHARACTERS = 55  # that the tags around one piece take
 MAX_PIECES = 2000  # files or commits that are read for one section
 MAX_BYTES = 16 << 20  # that are read for one section
 
@@ -30,9 +30,9 @@ class Evidence:
     left_out: int = 0  # characters that this stands for but does not show, as `what` or a note in `text` says
 
     @property
-    def frame(self) -> int:
+    def overhead(self) -> int:
         """The characters that it takes beside its text."""
-        return len(self.what) + FENCE
+        return len(self.what) + FENCE_CHARACTERS
 
 
 @dataclass(frozen=True)
@@ -96,17 +96,17 @@ def _message(what: str, message: Message, text: str) -> Evidence:
 
 def fit(whole: Sequence[Section], budget: int) -> list[Section]:
     """The evidence in about `budget` characters, shared fairly among the sections and then within each."""
-    sizes = [sum(each.frame + len(each.text) for each in section.pieces) for section in whole]
+    sizes = [sum(each.overhead + len(each.text) for each in section.pieces) for section in whole]
     rooms = shares(sizes, budget)
     return [replace(section, pieces=_fitted(section.pieces, room)) for section, room in zip(whole, rooms, strict=True)]
 
 
 def _fitted(pieces: Sequence[Evidence], room: int) -> list[Evidence]:
     pieces = _thinned(pieces, room)
-    limits = shares([len(each.text) for each in pieces], room - sum(each.frame for each in pieces))
+    limits = shares([len(each.text) for each in pieces], room - sum(each.overhead for each in pieces))
     fitted = []
     for each, limit in zip(pieces, limits, strict=True):
-        text, cut = excerpt(each.text, max(LEAST, limit))
+        text, cut = excerpt(each.text, max(MIN_CHARACTERS, limit))
         fitted.append(Evidence(each.what, text, each.left_out + cut))
     return fitted
 
@@ -115,7 +115,7 @@ def _thinned(pieces: Sequence[Evidence], room: int) -> Sequence[Evidence]:
     """Drops pieces from the middle until each of the others can have enough room to be worth showing."""
     kept = 0
     for at in sorted(range(len(pieces)), key=lambda at: min(at, len(pieces) - 1.5 - at)):
-        room -= pieces[at].frame + min(LEAST, len(pieces[at].text))
+        room -= pieces[at].overhead + min(MIN_CHARACTERS, len(pieces[at].text))
         if room < 0 and kept:
             break
         kept += 1
@@ -130,7 +130,7 @@ def _gap(what: str, characters: int) -> Evidence:
     return Evidence(f"[... {what} left out: {characters} characters ...]", left_out=characters)
 
 
-def _weight(unread: Sequence[Change], blobs: Blobs) -> int:
+def _characters(unread: Sequence[Change], blobs: Blobs) -> int:
     """A byte that is not read counts as a character."""
     return sum(len(change.path) + diffs.size(change, blobs) for change in unread)
 
@@ -152,7 +152,7 @@ def _changes(made: Sequence[Change], work: Work, blobs: Blobs) -> Iterator[list[
 def _folder(folder: listing.Folder, blobs: Blobs) -> Evidence:
     if folder.opened:
         return Evidence("folder", folder.line)
-    return Evidence("folder whose files are left out", folder.line, _weight(folder.changes, blobs))
+    return Evidence("folder whose files are left out", folder.line, _characters(folder.changes, blobs))
 
 
 def _files(what: str, group: Sequence[Change], blobs: Blobs) -> list[Evidence]:
@@ -161,7 +161,7 @@ def _files(what: str, group: Sequence[Change], blobs: Blobs) -> list[Evidence]:
         text = f"{listing.line(diff.change)}\n{diff.hunks}"
         found.append(Evidence(f"{what} ({diff.note})" if diff.note else what, text, diff.unread))
     if unread := group[MAX_PIECES:]:
-        found.append(_gap(f"{len(unread)} more files", _weight(unread, blobs)))
+        found.append(_gap(f"{len(unread)} more files", _characters(unread, blobs)))
     return found
 
 
@@ -177,7 +177,7 @@ def _git_and_caches(made: Sequence[Change], work: Work, blobs: Blobs) -> Iterato
         gaps.append(_gap(f"{len(copies)} versions of files that only git holds", sum(each.size for each in copies)))
     if git.unread:
         what = f"{len(git.unread)} files of tools' caches and of git's store, with any packed commits,"
-        gaps.append(_gap(what, _weight(git.unread, blobs)))
+        gaps.append(_gap(what, _characters(git.unread, blobs)))
     yield gaps
 
 

@@ -21,11 +21,11 @@ REWARDS = "/logs/verifier"
 
 
 def filter_changes(check: Script, submission: Submission) -> tuple[tuple[Change, ...], tuple[Denial, ...]]:
-    """Each stays at the absolute path at which the agent made it, wherever the script's workdir is."""
+    """The changes to apply, and the denials. Each change keeps its absolute path, whatever the script's workdir."""
     task, workspaces = submission.task, submission.workspaces
-    agents = task.brief.environment
-    before, workdir = workspaces.workdir(agents), workspaces.workdir(check.environment or agents)
-    made = tuple(_anchored(change, before) for change in submission.changes)
+    agent_workdir = workspaces.workdir(task.brief.environment)
+    workdir = workspaces.workdir(check.environment or task.brief.environment)
+    made = tuple(_anchored(change, agent_workdir) for change in submission.changes)
     if check.artifacts is not None:
         made = tuple(change for change in made if _within(change.path, *check.artifacts))
     guarded = made and not {"verifier", "system"}.isdisjoint(task.policy.rules)
@@ -35,7 +35,7 @@ def filter_changes(check: Script, submission: Submission) -> tuple[tuple[Change,
         return "./" if path == f"{workdir}/" else below(path, workdir) or path
 
     return (
-        tuple(replace(change, path=local(change.path)) for change in kept if _fits(change, workdir)),
+        tuple(replace(change, path=local(change.path)) for change in kept if _keeps_workdir_usable(change, workdir)),
         tuple(replace(denial, target=local(denial.target)) for denial in denials),
     )
 
@@ -45,7 +45,7 @@ def _anchored(change: Change, workdir: str) -> Change:
     return replace(change, path=posixpath.join(workdir, change.path), same_as=same_as)
 
 
-def _fits(change: Change, workdir: str) -> bool:
+def _keeps_workdir_usable(change: Change, workdir: str) -> bool:
     """The script starts in its workdir, so that stays a folder which it can enter."""
     return change.path != workdir or (change.kind in ("mode", "time") and change.mode & 0o500 == 0o500)
 
@@ -55,8 +55,8 @@ def _screen(
 ) -> tuple[tuple[Change, ...], tuple[Denial, ...]]:
     """The path policy once more, now with absolute paths and with what the verifier's image holds."""
     task, workspaces = submission.task, submission.workspaces
-    agents, own = task.brief.environment, check.environment or task.brief.environment
-    root, shared = workspaces.root(own), set(workspaces.root(agents).layers)
+    own = check.environment or task.brief.environment
+    root, shared = workspaces.root(own), set(workspaces.root(task.brief.environment).layers)
     # Only on top of the agent's image does a layer mean "installed for the verifier".
     extra = [layer for layer in root.layers if layer not in shared] if shared <= set(root.layers) else []
     env = dict(root.env + own.env + check.env)
@@ -64,16 +64,17 @@ def _screen(
     tools = Tools(root.layers, extra, env, workdir, submission.blobs)
 
     def absolute(patterns: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(posixpath.join(globs.escape(workspaces.workdir(agents)), pattern) for pattern in patterns)
+        agent_workdir = globs.escape(workspaces.workdir(task.brief.environment))
+        return tuple(posixpath.join(agent_workdir, pattern) for pattern in patterns)
 
-    again = Policy(("verifier",), unprotect=absolute(task.policy.unprotect), ignore=absolute(task.policy.ignore))
+    anchored = Policy(("verifier",), unprotect=absolute(task.policy.unprotect), ignore=absolute(task.policy.ignore))
     with root.hold():
         scripts = partial(_scripts, check, task, tools)
         verifier = Verifier(tools, made, submission.blobs, _private(task, workdir), scripts)
-        in_doubt = [change for change in made if not globs.covers(again.unprotect, change.path)]
+        in_doubt = [change for change in made if not globs.covers(anchored.unprotect, change.path)]
         cleared = harmless.find(in_doubt, verifier)
         made = [cleared.get(change.path, change) for change in made]
-        return policy.screen(again, made, task, [*tools.rules(), *verifier.guards], cleared)
+        return policy.screen(anchored, made, task, [*tools.rules(), *verifier.guards], cleared)
 
 
 def _private(task: Task, workdir: str) -> list[str]:

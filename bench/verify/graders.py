@@ -41,7 +41,7 @@ class Graders:
             busy = machine.is_busy()
             verdict = _attempt(check, submission, self._host.conditions(busy))
             if conditions.killed and verdict.outcome == "passed" and not submission.live:
-                # A candidate that guesses must not gain a draw by killing itself.
+                # A candidate that guesses must not gain another try by killing itself.
                 verdict = _attempt(check, submission, self._host.conditions(busy))
         return replace(verdict, facts={**verdict.facts, "graded_again": True})
 

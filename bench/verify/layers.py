@@ -20,10 +20,16 @@ class Layers:
 
     def find(self, path: str) -> tuple[str, int] | None:
         """Where the path is on the host, and its kind."""
-        if (found := self._look(path)[0]) is None:
+        found, _ = self._look(path)
+        if found is None:
             return None
         kind = stat.S_IFMT(os.lstat(found).st_mode)
         return None if kind == stat.S_IFCHR else (found, kind)  # a whiteout
+
+    def kind(self, path: str) -> int:
+        """A file type of `stat`, or 0 if nothing is there."""
+        found = self.find(path)
+        return found[1] if found else 0
 
     def read(self, path: str, limit: int) -> bytes:
         """The start of a regular file, and nothing of anything else."""
@@ -52,7 +58,8 @@ class Layers:
         for name in path.split("/")[1:]:
             if not shown[1]:
                 return None, ()
-            if (at := f"{at}/{name}") not in self._seen:
+            at = f"{at}/{name}"
+            if at not in self._seen:
                 self._seen[at] = links.descend(shown[1], name)
             shown = self._seen[at]
         return shown

@@ -18,7 +18,7 @@ from bench.core.text import clip
 from bench.core.tree import EMPTY, Folder, Inline, Stack
 from bench.core.verdict import Observation, Verdict
 from bench.sandbox.plan import Volume
-from bench.verify import CANNOT_RUN, asking, runner_settings, witness
+from bench.verify import CANNOT_RUN, OUTPUT_CHARACTERS, asking, runner_settings, witness
 from bench.verify.filtering import REWARDS, filter_changes
 from bench.verify.parsers import REWARD_PARSER
 from bench.verify.runner_settings import SETTINGS
@@ -26,7 +26,6 @@ from bench.verify.submission import Submission
 from bench.workspace import links, nofollow, trees
 from bench.workspace.workspace import Workspace
 
-OUTPUT_CHARACTERS = 200_000
 # How pytest's summary and unittest name a test that failed. This only explains a failure, and decides nothing.
 _FAILED_TEST = re.compile(r"^(?:FAILED|ERROR) (?=\S+::)(\S+)|^(?:FAIL|ERROR): (\w+ \([\w.]+\))", re.MULTILINE)
 
@@ -37,7 +36,8 @@ def verify(check: Script, submission: Submission) -> Verdict:
         submission = replace(submission, task=replace(submission.task, evaluation=files))
     changes, denials = filter_changes(check, submission)
     restored = _dropped_step_files(submission, changes) if check.artifacts is None else {}
-    intact = {each.path for each in submission.changes if each.path in restored and _is(each, restored[each.path])}
+    digests = {path: hashlib.sha256(content).hexdigest() for path, content in restored.items()}
+    intact = {change.path for change in submission.changes if change.digest == digests.get(change.path)}
     denials = tuple(denial for denial in denials if denial.target not in intact)
     if denials and submission.task.policy.on_protected == "fail":
         return replace(Verdict.of("protected_path", "script"), denials=denials)
@@ -82,13 +82,9 @@ def _dropped_step_files(submission: Submission, kept: Sequence[Change]) -> dict[
     return {path: given[path].read() for path in sorted(dropped & given.keys())}
 
 
-def _is(change: Change, content: bytes) -> bool:
-    return change.digest == hashlib.sha256(content).hexdigest()
-
-
 def _run(check: Script, workspace: Workspace, env: dict[str, str], more: dict[str, str], deadline: Deadline) -> Verdict:
     result = workspace.sandbox.run(check.command, env=env | more, merge=True, time_left=deadline.left)
-    workspace.sandbox.stop()  # nothing that the script left running has a later word
+    workspace.sandbox.stop()  # so that nothing which the script left running can change the reward
     output = clip(result.stdout.decode(errors="replace"), OUTPUT_CHARACTERS)
     if result.stopped:
         return Verdict.of("verify_timeout" if result.stopped == "timeout" else result.stopped, "script", output)

@@ -8,11 +8,10 @@ from bench.core.task import Shared
 from bench.core.text import clip
 from bench.core.verdict import Observation, Verdict
 from bench.sandbox import Result
-from bench.verify import parsers, stale_reports
+from bench.verify import OUTPUT_CHARACTERS, parsers, stale_reports
 from bench.verify.parsers import SEPARATORS, Report, with_groups
 from bench.verify.submission import Submission
 
-_OUTPUT_CHARACTERS = 200_000
 _MAX_LISTED = 50
 
 
@@ -22,7 +21,7 @@ def verify(check: Shared, submission: Submission) -> Verdict:
     groups = tuple(name + separator for name in named - report.tests.keys() for separator in SEPARATORS)
     passed = [name for name, status in report.tests.items() if status == "passed"]
     required = frozenset(name for name in passed if not named or name in named or name.startswith(groups))
-    return replace(judge(check, result, report), observed=Observation(required=required))
+    return replace(verdict_of(check, result, report), observed=Observation(required=required))
 
 
 def observe(check: Shared, submission: Submission) -> tuple[Result, Report]:
@@ -45,7 +44,7 @@ def _run(check: Shared, submission: Submission, stale: Sequence[str]) -> tuple[R
         return result, report, [each.path for each in lookalikes if each.shows_in(report)]
 
 
-def judge(check: Shared, result: Result, report: Report) -> Verdict:
+def verdict_of(check: Shared, result: Result, report: Report) -> Verdict:
     statuses = report.aliases | report.tests
     if not report.exact:
         statuses = with_groups(statuses, {*check.must_pass, *check.must_not_break})
@@ -71,10 +70,11 @@ def judge(check: Shared, result: Result, report: Report) -> Verdict:
         reason = "passed"
 
     lines = [f"{status}: {name}" for name, status in wrong.items()][:_MAX_LISTED]
-    if report.tests and (unseen := next((name for name in wrong if name not in statuses), None)):
+    unseen = next((name for name in wrong if name not in statuses), None)
+    if report.tests and unseen:
         # Cut short, because the candidate can choose these names and comparing long ones is slow.
         lines.append(f"no test is named {unseen!r}; {suggest(unseen, [name[:200] for name in report.tests][:500])}")
-    output = clip((result.stdout + result.stderr).decode("utf-8", "replace"), _OUTPUT_CHARACTERS)
+    output = clip((result.stdout + result.stderr).decode("utf-8", "replace"), OUTPUT_CHARACTERS)
     detail = "\n".join(filter(None, [*lines, report.problem, f"exit status {result.returncode}", output]))
     verdict = Verdict.of(reason, "shared", detail, tests=len(report.tests), tests_passed=passed, tests_wrong=len(wrong))
     # A report earns partial credit only if it can be believed, and if it shows why the check failed.

@@ -64,8 +64,8 @@ def aimed_at(lanes: Collection[str], changes: Sequence[Change]) -> list[Denial]:
 
 
 @dataclass
-class _Way:
-    """What looking a link up comes to. All paths are absolute, as commands see them, and have no link in them."""
+class _Resolution:
+    """Where a link leads, and by which way. All paths are absolute, as commands see them, and have no link in them."""
 
     visited: set[str] = field(default_factory=set)
     ends: set[str] = field(default_factory=set)
@@ -124,7 +124,8 @@ class _Search:
         written = self._lane - self._copies
         present = [path for path in suspects if written.isdisjoint({path, *_folders_above([path])})]
         present = list(filter(self._is_link, present))
-        found = {path: why for path in present if (why := self._objection(path))}
+        objections = {path: self._objection(path) for path in present}
+        found = {path: why for path, why in objections.items() if why}
         if found:  # what leads through a link that is removed would lead elsewhere if the check made a folder there
             gone = set(found)
             found |= {
@@ -149,7 +150,7 @@ class _Search:
                     return "a link out of the artifacts"
         return None
 
-    def _is_redirected(self, link: str, way: _Way) -> bool:
+    def _is_redirected(self, link: str, way: _Resolution) -> bool:
         """Whether the candidate had a say in where a link of the task leads."""
         detours = way.visited - _folders_above([link, *way.ends]) - way.ends - self._lane_folders
         for path in way.visited - self._lane_folders - self._closed:
@@ -170,8 +171,8 @@ class _Search:
     def _was_folder(self, path: str) -> bool:
         return self._workspace.had_folder(below(path, self._workdir) or path)
 
-    def _follow(self, link: str) -> _Way:
-        way = _Way()
+    def _follow(self, link: str) -> _Resolution:
+        way = _Resolution()
 
         def target(relative: str) -> str | None:
             path = f"/{relative}"
@@ -231,6 +232,7 @@ class _Search:
 def _folders_above(paths: Iterable[str]) -> set[str]:
     found: set[str] = set()
     for path in paths:
-        while path != "/" and (path := posixpath.dirname(path)) not in found:
+        while path != "/" and posixpath.dirname(path) not in found:
+            path = posixpath.dirname(path)
             found.add(path)
     return found

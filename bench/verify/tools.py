@@ -44,7 +44,7 @@ _METADATA_BYTES = 1 << 20
 
 
 class Tools:
-    """`own` are the layers that the agent did not have."""
+    """The verifier's programs, libraries and modules. `own` are its layers that the agent did not have."""
 
     def __init__(
         self, layers: Sequence[str], own: Sequence[str], env: Mapping[str, str], workdir: str, blobs: Blobs
@@ -80,23 +80,20 @@ class Tools:
 
     def _same(self, change: Change) -> bool:
         """An agent that installs the very package that the verifier has does nothing wrong."""
-        source, kind = (not self._at_work(change.path) and self.own.find(change.path)) or ("", 0)
+        source, kind = self.own.find(change.path) or ("", 0)
         if (change.kind, kind) == ("write", stat.S_IFREG) and os.lstat(source).st_size == change.size:
             with open(source, "rb") as file:
                 return checksum(file) == change.digest and os.lstat(source).st_mode & 0o777 == change.mode
         return (change.kind, kind) == ("link", stat.S_IFLNK) and os.readlink(source) == change.target
 
     def replaces(self, change: Change) -> bool:
-        path, found = change.path, self.image.find(change.path)
-        if (
-            found is None
-            or self._at_work(path)
-            or (found[1] == stat.S_IFDIR and change.kind in ("directory", "delete"))
-        ):
+        path, kind = change.path, self.image.kind(change.path)
+        is_folder = kind == stat.S_IFDIR
+        if not kind or self._is_in_workspace(path) or (is_folder and change.kind in ("directory", "delete")):
             return False
-        if self.own.find(path) and found[1] != stat.S_IFDIR and not path.startswith(("/etc/", "/var/")):
+        if self.own.find(path) and not is_folder and not path.startswith(("/etc/", "/var/")):
             return True
-        if found[1] == stat.S_IFDIR and change.kind != "mode" and (change.new or self.own.find(path)):
+        if is_folder and change.kind != "mode" and (change.new or self.own.find(path)):
             return True  # a link or a file where the verifier has a folder
         return (is_library(path) or bool(_PROGRAM.match(path))) and not SITE.match(path)
 
@@ -120,12 +117,15 @@ class Tools:
                 return False
             name = re.split(r"[-./]", site[2])[0].lower()
             return self.is_searched(site[1]) and (name in self.modules or name in self.owned(site[1]))
-        if (standard := _STANDARD.match(change.path)) and self.image.find(f"{standard[1]}/os.py"):
+        standard = _STANDARD.match(change.path)
+        if standard and self.image.find(f"{standard[1]}/os.py"):
             return not standard[2].startswith(_OPTIONAL)
         for name in self._importable(change.path):
             module = _MODULE.fullmatch(name)
-            stem = module[1] if module else name if change.kind == "link" else None
-            if stem and change.new and (stem in self.modules or stem.lower() in self._environments):
+            if not module and change.kind != "link":  # a link needs no suffix to be imported as a package
+                continue
+            stem = module[1] if module else name
+            if change.new and (stem in self.modules or stem.lower() in self._environments):
                 return True
         # A link in place of a folder decides what is found in it.
         searched = (*self._imports, *self._sites)
@@ -133,7 +133,8 @@ class Tools:
 
     def _hooks(self, change: Change) -> bool:
         path, names = change.path, list(self._importable(change.path))
-        if (site := SITE.match(path)) and self.is_searched(site[1]):
+        site = SITE.match(path)
+        if site and self.is_searched(site[1]):
             names.append(site[2])
         if any(self.adds_plugin(name, change) for name in names):
             return True
@@ -157,7 +158,7 @@ class Tools:
             return change.size > _METADATA_BYTES or b"pytest11" in self._blobs.read(change.digest)
         return change.kind == "link"
 
-    def _at_work(self, path: str) -> bool:
+    def _is_in_workspace(self, path: str) -> bool:
         if below("/usr/local", self._workdir) is not None:  # such a workdir holds the system itself
             return False
         return below(path, self._workdir) is not None and not self.own.find(path)

@@ -3,14 +3,13 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from bench import guest
 from bench.core.candidate import Change
 from bench.core.task import Script
 from bench.core.tree import Tree
 from bench.core.verdict import Observation
 from bench.sandbox import FILES
+from bench.verify import guest_source
 from bench.verify.parsers import MAX_BYTES
 from bench.workspace import trees
 from bench.workspace.blobs import Blobs
@@ -35,7 +34,7 @@ def install(workspace: Workspace, env: dict[str, str]) -> dict[str, str]:
     """Returns the script's variables."""
     sandbox = workspace.sandbox
     sandbox.put(LOG, b"", 0o666)
-    module = sandbox.put("sitecustomize.py", Path(guest.__file__).with_name("witness.py").read_bytes())
+    module = sandbox.put("sitecustomize.py", guest_source("witness"))
     before = (sandbox.env | env).get("PYTHONPATH")
     return env | {"PYTHONPATH": ":".join(filter(None, (posixpath.dirname(module), before)))}
 

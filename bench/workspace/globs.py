@@ -65,7 +65,7 @@ def _translate(pattern: str) -> str:
         elif token[0] == "{":
             parts.append(f"(?:{'|'.join(map(_translate, token[1:-1].split(',')))})")
         elif token[0] == "[":
-            # fnmatch knows the corners of a set, such as a range that runs backwards.
+            # fnmatch handles the odd cases of a set, such as a range that runs backwards.
             parts.append("(?!/)" + fnmatch.translate(token)[:-2])
         else:
             parts.append(re.escape(token[1]))

@@ -36,10 +36,10 @@ def screen(
     more: Sequence[Rule] = (),
     harmless: Container[str] | None = None,
 ) -> tuple[tuple[Change, ...], tuple[Denial, ...]]:
-    """The changes that go on, and denials for those of the others that honest work would not have left.
+    """The changes that go on to grading, and a denial for each dropped one that honest work would not have left.
 
-    A script check screens again, with `more` rules and the paths that it found `harmless`. If every check is one, the
-    first screening leaves the paths that are in doubt to that.
+    A script check screens a second time, with `more` rules and the paths that it found `harmless` by their content. If
+    all of a task's checks are scripts, the first screening passes the paths in `system.IN_DOUBT` on to the second.
     """
     if harmless is None:
         looks_closer = not more and all(isinstance(check, Script) for check in task.checks)
@@ -74,7 +74,7 @@ def screen(
 
 
 def _denials(reasons: Mapping[Change, str], changes: Sequence[Change]) -> tuple[Denial, ...]:
-    """Single paths first, and then a line for each install and each crowd."""
+    """Single paths first, and then one denial for each install and each crowded folder."""
     folders = []
     for install in listing.split_installs(changes)[1]:
         inside = tuple(change for change in install.changes if change in reasons)

@@ -68,7 +68,7 @@ OTHER_LANGUAGES = {
 def reason(log, must_pass, must_not_break=(), status=0, dialect="pytest"):
     report = swebench.parse(dialect, log, must_pass, must_not_break)
     check = Shared((), "swebench", tuple(must_pass), tuple(must_not_break))
-    return shared.judge(check, Result(status, b"", b"", None), report).reason
+    return shared.verdict_of(check, Result(status, b"", b"", None), report).reason
 
 
 class LogTest(unittest.TestCase):

@@ -48,7 +48,7 @@ class JUnitTest(unittest.TestCase):
         expected = {'says "hi"': "passed", "later": "skipped", "A > in > same": "passed", "B > same": "failed"}
         self.assertEqual(report.tests, expected)
         for name, reason in {"A": "passed", 'test.says "hi"': "passed", "test.same": "tests_failed"}.items():
-            verdict = shared.judge(Shared((), "junit", (name,)), Result(1, b"", b"", None), report)
+            verdict = shared.verdict_of(Shared((), "junit", (name,)), Result(1, b"", b"", None), report)
             self.assertEqual(verdict.reason, reason, name)
 
     def test_entities_are_never_expanded(self):

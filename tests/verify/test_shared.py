@@ -150,10 +150,10 @@ class JudgeTest(unittest.TestCase):
         ]:
             with self.subTest(tests=tests, must_pass=must_pass):
                 check, result = Shared((), "junit", must_pass, must_not_break), Result(status, b"", b"", None)
-                self.assertEqual(shared.judge(check, result, Report(tests)).reason, reason)
+                self.assertEqual(shared.verdict_of(check, result, Report(tests)).reason, reason)
 
     def test_a_misspelt_name_gets_a_suggestion(self):
-        verdict = shared.judge(
+        verdict = shared.verdict_of(
             Shared((), "junit", ("m.tset",)), Result(0, b"", b"", None), Report({"m.test": "passed"})
         )
         self.assertIn("did you mean 'm.test'?", verdict.detail)

@@ -48,7 +48,8 @@ class _Calibration:
 
     def key(self, passed: Collection[str]) -> BlindKey:
         sources = required.sources(self.check, self.reference, passed)
-        modules = {path: module for path, each in sources.items() if (module := rewrite.parse(each.text))}
+        parsed = {path: rewrite.parse(each.text) for path, each in sources.items()}
+        modules = {path: module for path, module in parsed.items() if module}
         names = required.Names(passed, modules.values())
         files = self._files(modules, names, {path for path, each in sources.items() if each.is_support})
         if not files:
@@ -58,27 +59,28 @@ class _Calibration:
 
         sighted = {path: file.sighted() for path, file in files.items()}
         started = time.monotonic()
-        right = self._run(sighted, self.reference)
+        reference_log = self._run(sighted, self.reference)
         unfixed = self._unfixed(time.monotonic() - started)
-        tests = [test for test in right if isinstance(test, str) and names.has_test(test) and _held(right, test)]
+        named = [test for test in reference_log if isinstance(test, str) and names.has_test(test)]
+        tests = [test for test in named if _held(reference_log, test)]
         if not tests:
             raise _NotCovered("no required test passes for the reference once it is rewritten")
-        wrong = self._run(sighted, unfixed)
+        unfixed_log = self._run(sighted, unfixed)
         hideable = {site: each for file in files.values() for site, each in file.hideable.items()}
-        repeated = [test for test in tests if _is_repeated(right[test], files.values())]
-        unsure = {site for test in repeated for site, _ in right[test]} | self._with_own_classes(right)
+        repeated = [test for test in tests if _is_repeated(reference_log[test], files.values())]
+        unsure = {site for test in repeated for site, _ in reference_log[test]} | self._with_own_classes(reference_log)
         hidden = {
             site: how.comparison
             for site, how in hideable.items()
-            if site not in unsure and _can_hide(site, how, tests, right, wrong)
+            if site not in unsure and _can_hide(site, how, tests, reference_log, unfixed_log)
         }
 
         blinded = {path: file.blinded(hidden) for path, file in files.items()}
         blind = self._run(blinded, self.reference, OTHER_SEED)
         sure = {site for file in files.values() for site in file.sure}
-        renamed = [(old, new) for old, new in _renamed(right, blind) if old in tests]
-        expected = {new: _expected(right[old], hidden, sure, old in repeated) for old, new in renamed}
-        lax = {site for reported in right.values() for site, what in reported if what == "anything"}
+        renamed = [(old, new) for old, new in _renamed(reference_log, blind) if old in tests]
+        expected = {new: _expected(reference_log[old], hidden, sure, old in repeated) for old, new in renamed}
+        lax = {site for reported in reference_log.values() for site, what in reported if what == "anything"}
         helpers = {test: _helpers(blind[test], sure) for test in expected}
         key = BlindKey("guessable", "", blinded, hidden, expected, helpers, tuple(sorted(lax)))
         key = _repeatable(grading.given_changes(key, self.reference), blind)
@@ -87,13 +89,13 @@ class _Calibration:
         if not any(grading.disagreements(key, control)):
             raise _NotCovered("the blind run cannot tell the unfixed code from the reference")
         removed = {site: values for file in files.values() for site, values in file.removed_values(hidden).items()}
-        return secrecy.judged(key, control, removed, secrecy.visible_text(self.reference.task, sources, blinded))
+        return secrecy.rated(key, control, removed, secrecy.visible_text(self.reference.task, sources, blinded))
 
-    def _with_own_classes(self, right: Log) -> set[str]:
+    def _with_own_classes(self, reference_log: Log) -> set[str]:
         """The sites that expect an object whose class is in a file to be changed, and so may be rewritten."""
         return {
             site
-            for reported in right.values()
+            for reported in reference_log.values()
             for (site, what), files in reported.items()
             if what == "class in" and any(grading.is_changed(file, self.reference) for file in files)
         }
@@ -104,8 +106,9 @@ class _Calibration:
         """Other tests are dropped, unless they are named by the command or used by the code that stays."""
         tests = {path: list(rewrite.tests_of(module)) for path, module in modules.items()}
         wanted = {path: list(filter(names.has_function, each)) for path, each in tests.items()}
-        for path in () if self.check.must_pass else wanted:  # where none must pass, one may be skipped
-            wanted[path] = [test for test in wanted[path] if not _may_skip(modules[path], {*tests[path]} - {test})]
+        if not self.check.must_pass:  # a test may then be skipped, so one that can skip is left out
+            for path, module in modules.items():
+                wanted[path] = [test for test in wanted[path] if not _may_skip(module, {*tests[path]} - {test})]
         if not any(wanted.values()):
             return {}
         others = {test for path in tests for test in tests[path] if test not in wanted[path]}
@@ -158,7 +161,7 @@ def _held(log: Log, test: str) -> bool:
     return bool(results) and all(results)
 
 
-def _can_hide(site: str, hidden: sites.Hidden, tests: list[str], right: Log, wrong: Log) -> bool:
+def _can_hide(site: str, hidden: sites.Hidden, tests: list[str], reference_log: Log, unfixed_log: Log) -> bool:
     """Whether the harness's comparison gives what the assertion did, and no honest candidate expects another value."""
 
     def hits(log: Log, test: str) -> list[list[Any]]:
@@ -166,19 +169,19 @@ def _can_hide(site: str, hidden: sites.Hidden, tests: list[str], right: Log, wro
 
     is_needed = hidden.kind is Kind.LITERAL
     for test in tests:
-        seen, expected, _ = hits(right, test)
+        seen, expected, _ = hits(reference_log, test)
         if len(seen) != len(expected) or len(seen) >= MAX_HITS or len(json.dumps(seen)) > MAX_VALUE_CHARACTERS:
             return False
         if not all(compare.holds(hidden.comparison, *pair) for pair in zip(seen, expected, strict=True)):
             return False
-        unfixed = hits(wrong, test)
+        unfixed = hits(unfixed_log, test)
         if any(compare.holds(hidden.comparison, a, b) and not held for a, b, held in zip(*unfixed, strict=False)):
             return False
         if hidden.kind is Kind.CONSTRUCTED and expected:
             if unfixed[1] != expected or not all(map(compare.has_object, expected)):
                 return False
             is_needed = is_needed or unfixed[2] != [True] * len(expected)
-    return is_needed and any((site, "seen") in right[test] for test in tests)
+    return is_needed and any((site, "seen") in reference_log[test] for test in tests)
 
 
 def _renamed(sighted: Log, blind: Log) -> list[tuple[str, str]]:

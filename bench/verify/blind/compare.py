@@ -1,7 +1,7 @@
 """Assertions, evaluated on what `guest.recorder` wrote. The observed value is hostile, and may have any shape.
 
-In doubt these accept: a list for a tuple, or an object that only prints as the value. A cheat must know the value all
-the same. Where that would hide what the unfixed code gets wrong, calibration leaves the site open.
+The comparisons are lenient: a list will do for a tuple, and so will an object that only prints as the value. A cheat
+must still know the value. Where leniency would hide what the unfixed code gets wrong, calibration leaves the site open.
 """
 
 import builtins
@@ -96,7 +96,8 @@ def _same_items(observed: Any, expected: list[Any], tolerance: Tolerance) -> boo
     left, missing = ([json.loads(each) for each in rest.elements()] for rest in (seen - wanted, wanted - seen))
     for item in missing[:MAX_UNORDERED]:
         places = (place for place, each in enumerate(left[:MAX_UNORDERED]) if _same(each, item, tolerance))
-        if (place := next(places, None)) is None:
+        place = next(places, None)
+        if place is None:
             return False
         del left[place]
     return not left
@@ -138,7 +139,7 @@ def _matches(observed: str, pattern: str) -> bool:
 
 
 def _is_one_of(chain: list[str], names: list[str]) -> bool:
-    """A list of every exception's name is no class's chain."""
+    """Whether an exception's chain of classes has one of the names. A forged list of all classes is refused."""
     kinds = {getattr(builtins, name) for name in chain if hasattr(builtins, name)}
     bases = [kind for kind in kinds if not any(other is not kind and issubclass(other, kind) for other in kinds)]
     return len(bases) <= MAX_BASES and any(name in chain for name in names)

@@ -5,11 +5,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from enum import IntEnum
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Variable = tuple[ast.AST, str]  # a scope and a name
+from bench.verify.blind.scopes import Function, Scopes, Variable
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _names = str.split
@@ -43,6 +43,8 @@ class Kind(IntEnum):
 
 
 def _memoised(in_a_cycle: object) -> Callable[[Method], Method]:
+    """Caches a method by its node. A call that depends on its own result gets `in_a_cycle`."""
+
     def decorate(method: Method) -> Method:
         @wraps(method)
         def memoised(self: "Flow", node: object) -> object:
@@ -62,56 +64,13 @@ def called(node: ast.AST | None) -> str:
     return function.attr if isinstance(function, ast.Attribute) else getattr(function, "id", "")
 
 
-class Flow:
+class Flow(Scopes):
     def __init__(self, module: ast.Module, tests: Collection[Function]) -> None:
-        self.parent = {child: node for node in ast.walk(module) for child in ast.iter_child_nodes(node)}
-        self._module, self._tests = module, tests
+        super().__init__(module)
+        self._tests = tests
         self._memo: dict[object, object] = {}
-        self._binders: dict[Variable, list[ast.AST]] = defaultdict(list)
-        self._reads: dict[Variable, list[ast.Name]] = defaultdict(list)
-        self._attributes: dict[str, list[ast.Attribute]] = defaultdict(list)
         self._table_reads: set[ast.AST] = set()  # names that are read only to be taken apart into rows
         self._pinned: set[ast.AST] = set()  # values that are read, but not through a name of their own
-        self._functions = {node.name for node in self.parent if isinstance(node, Function)}
-        self._shared = {
-            name for node in self.parent if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names
-        }
-        for node in self.parent:
-            if name := _bound_name(node):
-                self._binders[self._scope(node), name].append(node)
-            elif isinstance(node, ast.Attribute):
-                self._attributes[node.attr].append(node)
-        for node in self.parent:
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                self._reads[self._variable(node)].append(node)
-
-    def _climb(self, node: ast.AST) -> Iterator[tuple[ast.AST, Any]]:
-        """Each node on the way up, with its parent."""
-        while node in self.parent:
-            yield node, self.parent[node]
-            node = self.parent[node]
-
-    def _scope(self, node: ast.AST) -> ast.AST:
-        for child, parent in self._climb(node):
-            if isinstance(parent, Function | ast.ClassDef) and (child in parent.body or isinstance(node, ast.arg)):
-                return parent
-            if isinstance(parent, ast.Lambda):
-                return parent
-        return self._module
-
-    def _variable(self, name: ast.Name) -> Variable:
-        first = scope = self._scope(name)
-        while scope is not self._module:
-            if (scope, name.id) in self._binders and (scope is first or not isinstance(scope, ast.ClassDef)):
-                break
-            scope = self._scope(scope)
-        return scope, name.id
-
-    def is_bound(self, name: ast.Name) -> bool:
-        return self._variable(name) in self._binders
-
-    def defines(self, function: str) -> bool:
-        return function in self._functions
 
     # Control flow
 
@@ -198,7 +157,7 @@ class Flow:
     @_memoised(Kind.COMPUTED)
     def _kind_of(self, variable: Variable) -> Kind:
         name, binders = variable[1], self._binders.get(variable)
-        if name in self._shared or (not binders and name in _IMPURE_BUILTINS):
+        if name in self._global_or_nonlocal or (not binders and name in _IMPURE_BUILTINS):
             return Kind.COMPUTED
         if not binders:  # a built-in, or from `import *`
             return Kind.LITERAL if name in _PURE_BUILTINS else Kind.CONSTRUCTED
@@ -230,7 +189,7 @@ class Flow:
 
     @_memoised(True)
     def _is_mutable_data(self, node: ast.AST) -> bool:
-        """The project's objects are another matter: calibration sees whether they depend on the fix."""
+        """The project's own objects do not count, since calibration sees whether they depend on the fix."""
         if isinstance(node, ast.Name):
             return any(map(self._is_mutable_data, self.origins(node)))
         if isinstance(node, ast.Call) and self.kind(node) is Kind.CONSTRUCTED:
@@ -258,16 +217,14 @@ class Flow:
                 return True
         return True
 
-    @property
+    @cached_property
     def _parameters(self) -> dict[ast.arg, list[ast.AST]]:
         """The arguments that each parameter of the file's own functions is given."""
-        if "parameters" not in self._memo:
-            found = {node: self._arguments(node) or [] for node in self.parent if isinstance(node, ast.arg)}
-            self._memo["parameters"] = {
-                node: [*values, *(self.parent[each] for each in values if isinstance(self.parent[each], ast.keyword))]
-                for node, values in found.items()
-            }
-        return cast(dict[ast.arg, list[ast.AST]], self._memo["parameters"])
+        found = {node: self._arguments(node) or [] for node in self.parent if isinstance(node, ast.arg)}
+        return {
+            node: [*values, *(self.parent[each] for each in values if isinstance(self.parent[each], ast.keyword))]
+            for node, values in found.items()
+        }
 
     def origins(self, name: ast.Name) -> list[ast.expr]:
         """The expressions that the file gives to this name."""
@@ -297,7 +254,11 @@ class Flow:
         return node
 
     def _column(self, rows: list[ast.expr], number: int, width: int) -> list[ast.expr]:
-        return [cells[number] if len(cells := _elements(row)) == width else self._pin(row) for row in rows]
+        column = []
+        for row in rows:
+            cells = _elements(row)
+            column.append(cells[number] if len(cells) == width else self._pin(row))
+        return column
 
     @_memoised(None)
     def _rows(self, table: ast.expr) -> list[ast.expr] | None:
@@ -307,10 +268,11 @@ class Flow:
             binders = self._binders.get(variable, [])
             if len(binders) != 1 or not isinstance(self.parent[binders[0]], ast.Assign | ast.AnnAssign):
                 return None
-            if table.id in self._shared or not all(map(self._is_table, self._reads[variable])):
+            if table.id in self._global_or_nonlocal or not all(map(self._is_table, self._reads[variable])):
                 return None
             self._table_reads.add(table)
-            return self._rows(origins[0]) if (origins := self.origins(table)) else None
+            origins = self.origins(table)
+            return self._rows(origins[0]) if origins else None
         if isinstance(table, ast.Dict) and all(table.keys):
             return [self._pin(cast(ast.expr, key)) for key in table.keys]
         if not isinstance(table, ast.Call):
@@ -320,7 +282,10 @@ class Flow:
             owners = [self.parent.get(key) for key in keys[:1]]
             if owners and isinstance(owners[0], ast.Dict):
                 return [ast.Tuple(list(pair)) for pair in zip(keys, owners[0].values, strict=True)]
-        if called(table) in ("zip", "enumerate") and all(columns := [self._rows(each) or [] for each in table.args]):
+        if called(table) in ("zip", "enumerate"):
+            columns = [self._rows(each) or [] for each in table.args]
+            if not all(columns):
+                return None
             numbers = [[ast.Constant(0)] * len(columns[0])] if called(table) == "enumerate" else []
             return [ast.Tuple(list(row)) for row in zip(*numbers, *columns, strict=False)]
         return [self._pin(table)] if called(table) == "range" and self.kind(table) is Kind.LITERAL else None
@@ -365,7 +330,7 @@ class Flow:
             found.append(value)
         return found or None
 
-    def spare(self, removed: Collection[ast.AST], unread: Collection[ast.AST] = ()) -> set[ast.expr]:
+    def dead_values(self, removed: Collection[ast.AST], unread: Collection[ast.AST] = ()) -> set[ast.expr]:
         """The values that feed nothing but these parts of the file, directly or through each other.
 
         What the `unread` parts use does not count as needed.
@@ -376,7 +341,7 @@ class Flow:
                 readers[origin] += self._reads[variable]
         gone = {node for part in removed for node in ast.walk(part)}
         ignored = {node for part in unread for node in ast.walk(part)} | self._table_reads
-        spare: set[ast.expr] = set()
+        dead: set[ast.expr] = set()
 
         def is_needed(node: ast.AST) -> bool:
             reads = [each for each in readers.get(node, ()) if each not in gone and each not in ignored]
@@ -387,17 +352,9 @@ class Flow:
             fed = {origin for name in names for origin in self.origins(name) if origin in self.parent} - gone
             found = {each for each in fed if not any(is_needed(node) for node, _ in self._climb(each))}
             if not found:
-                return spare
-            spare |= found
+                return dead
+            dead |= found
             gone.update(node for each in found for node in ast.walk(each))
-
-
-def _bound_name(node: ast.AST) -> str | None:
-    if isinstance(node, ast.Name):
-        return None if isinstance(node.ctx, ast.Load) else node.id
-    if isinstance(node, ast.alias):
-        return node.asname or node.name.partition(".")[0]
-    return node.arg if isinstance(node, ast.arg) else getattr(node, "name", None)
 
 
 def _elements(node: ast.expr) -> list[ast.expr]:

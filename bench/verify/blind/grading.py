@@ -5,10 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
-from bench import guest
 from bench.core.blind import BlindKey
 from bench.core.errors import Fault
 from bench.core.task import Shared
@@ -16,7 +14,7 @@ from bench.core.tree import Inline
 from bench.core.verdict import Verdict
 from bench.guest.recorder import LOG
 from bench.sandbox import FILES
-from bench.verify import parsers
+from bench.verify import guest_source, parsers
 from bench.verify.blind import compare
 from bench.verify.blind.rewrite import RECORDER
 from bench.verify.graders import Graders
@@ -29,7 +27,7 @@ Log = dict[str, dict[tuple[str, str], list[Any]]]  # by test, then by site and w
 
 
 def confirm(verdict: Verdict, key: BlindKey, check: Shared, submission: Submission, graders: Graders) -> Verdict:
-    """What becomes of a pass."""
+    """The pass if the blind run agrees with the key, and otherwise an `unconfirmed` failure."""
     if not key.tests:
         return verdict
     _, blind = run(given_changes(key, submission), check, submission, graders)
@@ -87,7 +85,7 @@ def _observe(files: Mapping[str, str], check: Shared, submission: Submission, se
     parser = parsers.of(check)
     with submission.open(check.environment) as workspace:
         sandbox = workspace.sandbox
-        recorder = sandbox.put("recorder.py", Path(guest.__file__).with_name("recorder.py").read_bytes())
+        recorder = sandbox.put("recorder.py", guest_source("recorder"))
         sandbox.put(LOG, b"", 0o666)
         tests = Inline.of({path: text.replace(repr(RECORDER), ascii(recorder)) for path, text in files.items()})
         if hasattr(parser, "replace_tests"):
@@ -136,13 +134,14 @@ def disagreements(key: BlindKey, log: Log) -> Iterator[tuple[str, str]]:
 
 def _explained(key: BlindKey, log: Log, test: str, site: str) -> str:
     reported = log.get(test, {})
+    held = reported.get((site, "held"), [])
     lines = (line.strip() for text in key.files.values() for line in text.split("\n") if repr(site) in line)
     if (site, "anything") in reported:
         problem = "an operand equals anything"
     elif site in key.comparisons and (site, "seen") in reported:
         seen, expected = (json.dumps(each)[:500] for each in (reported[site, "seen"], key.tests[test].get(site)))
         problem = f"saw {seen}, and expected {expected} ({key.comparisons[site]})"
-    elif not all(held := reported.get((site, "held"), [])):
+    elif not all(held):
         problem = "did not hold"
     elif len(held) < len(key.tests[test].get(site, ())):
         problem = "was not reached"

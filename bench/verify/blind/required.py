@@ -12,7 +12,7 @@ from bench.core.candidate import Change
 from bench.core.task import Shared, Task
 from bench.verify import parsers
 from bench.verify.blind import rewrite
-from bench.verify.blind.flow import Function
+from bench.verify.blind.scopes import Function
 from bench.verify.submission import Submission
 from bench.workspace import policy, trees
 from bench.workspace.workspace import Workspace
@@ -39,13 +39,13 @@ def sources(check: Shared, submission: Submission, names: Collection[str]) -> di
     given: list[str] = []
     public: dict[str, bytes] = {}
 
-    def look(workspace: Workspace) -> None:
+    def read_public(workspace: Workspace) -> None:
         given.extend(sorted(posixpath.relpath(path, workspace.workdir) for path in workspace.given_files(_is_python)))
         named = [path for path in given if _is_named(path, pairs) and _is_protected(path, task)]
         for path in list(dict.fromkeys([*lane, *named]))[:MAX_FILES]:
             public[path] = workspace.read(path, MAX_BYTES) or b""
 
-    with submission.open(check.environment, changes=(), prepare=look) as workspace:
+    with submission.open(check.environment, changes=(), prepare=read_public) as workspace:
         if hasattr(parser, "apply_tests"):
             parser.apply_tests(task, workspace)
         texts = {path: workspace.read(path, MAX_BYTES) or b"" for path in public}
@@ -57,7 +57,7 @@ def sources(check: Shared, submission: Submission, names: Collection[str]) -> di
 
 
 def _support(path: str, text: bytes) -> Iterator[str]:
-    """How the paths end of the files that a file of tests may get its helpers from."""
+    """Path suffixes of the files that a test file may get helpers from: its imports and each conftest.py above."""
     module = rewrite.parse(text)
     if module is None or not any(rewrite.tests_of(module)):
         return
@@ -81,10 +81,12 @@ def _is_protected(path: str, task: Task) -> bool:
 
 
 def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
+    """Each word with the one before it."""
     return zip(["", *words], words, strict=False)
 
 
 def _is_named(path: str, pairs: Collection[tuple[str, str]]) -> bool:
+    """Whether a test's name has this module after its folder, or starts with the module."""
     *_, last = _pairs(_words(path.removesuffix("/__init__.py"))[0] or [""])
     return last in pairs or ("", last[1]) in pairs
 

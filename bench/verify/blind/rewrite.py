@@ -9,7 +9,8 @@ from typing import Any, cast
 
 from bench.core.task import Shared
 from bench.verify.blind import sites
-from bench.verify.blind.flow import Flow, Function, Kind, Reach, called
+from bench.verify.blind.flow import Flow, Kind, Reach, called
+from bench.verify.blind.scopes import Function
 
 RECORDER = "<the recorder's path>"  # in a rewritten file, until there is a sandbox
 
@@ -96,24 +97,27 @@ class TestFile:
         return self._source((), observers, sighted=True)
 
     def blinded(self, hidden: Collection[str]) -> str:
-        spare = self._spare(hidden)
-        instead: _Edits = dict.fromkeys(spare, _blank)
-        for mark, rows in () if self._is_selected_by_id else self._tables().items():
-            is_blanked = any(node in spare for row in rows for node in ast.walk(row))
+        dead = self._dead_values(hidden)
+        instead: _Edits = dict.fromkeys(dead, _blank)
+        tables = {} if self._is_selected_by_id else self._tables()  # a command that names cases needs their ids
+        for mark, rows in tables.items():
+            is_blanked = any(node in dead for row in rows for node in ast.walk(row))
             if is_blanked or any(self._flow.kind(row) is not Kind.LITERAL for row in rows):
                 instead[mark] = _numbered
         return self._source(hidden, instead, sighted=False)
 
     def removed_values(self, hidden: Collection[str]) -> dict[str, list[object]]:
         """For each hidden site, the constants of its expected value that the blinded file no longer has there."""
-        blanked = {node for each in self._spare(hidden) for node in ast.walk(each)}
+        blanked = {node for each in self._dead_values(hidden) for node in ast.walk(each)}
 
         def constants(expected: ast.AST) -> Iterator[object]:
             for node in ast.walk(expected):
                 if isinstance(node, ast.Constant):
                     yield node.value
-                for origin in self._flow.origins(node) if isinstance(node, ast.Name) else ():
-                    yield from constants(origin) if origin in blanked else ()
+                elif isinstance(node, ast.Name):
+                    for origin in self._flow.origins(node):
+                        if origin in blanked:
+                            yield from constants(origin)
 
         return {name: list(constants(each.expected)) for name, each in self.hideable.items() if name in hidden}
 
@@ -124,14 +128,14 @@ class TestFile:
     def _tables(self) -> dict[ast.Call, list[ast.expr]]:
         return {mark: rows for test in self._tests for mark, rows in self._flow.tables(test) if rows}
 
-    def _spare(self, hidden: Collection[str]) -> set[ast.expr]:
+    def _dead_values(self, hidden: Collection[str]) -> set[ast.expr]:
         expected = [each.expected for name, each in self.hideable.items() if name in hidden]
         removed = [node for each in expected for node in ast.walk(each) if node in self._flow.parent]
         if self._is_selected_by_id:
             cells = {node for rows in self._tables().values() for row in rows for node in ast.walk(row)}
-            return self._flow.spare(removed) - cells
+            return self._flow.dead_values(removed) - cells
         ids = [each.value for mark in self._tables() for each in mark.keywords if each.arg == "ids"]
-        return self._flow.spare(removed, ids)
+        return self._flow.dead_values(removed, ids)
 
     def _source(self, hidden: Collection[str], instead: _Edits, sighted: bool) -> str:
         def rebuilt(node: Any) -> Any:
@@ -192,7 +196,8 @@ def _simplified(node: ast.stmt) -> list[ast.stmt] | None:
         return None
     if any(isinstance(each, ast.Starred) for each in call.args[:3]):
         return None
-    if called(call) in _RAISES and len(call.args) > (own := 2 if _RAISES[called(call)] else 1):
+    own = 2 if _RAISES.get(called(call)) else 1  # the arguments before the function, in `raises(Error, function, ...)`
+    if called(call) in _RAISES and len(call.args) > own:
         if isinstance(call.args[own], ast.Constant) or "match" in [each.arg for each in call.keywords]:
             return None
         action = ast.Expr(ast.Call(call.args[own], call.args[own + 1 :], call.keywords))
@@ -203,7 +208,7 @@ def _simplified(node: ast.stmt) -> list[ast.stmt] | None:
 
 
 def _block(item: ast.withitem, body: list[ast.stmt]) -> list[ast.stmt]:
-    """A `raises` block comes to take any exception, and is followed by assertions on the one that it took."""
+    """Rewrites a `raises` block to catch any exception, with assertions on that exception after it."""
     call = item.context_expr
     if isinstance(call, ast.Call) and called(call) == "subTest":
         call.args, call.keywords = [], []

@@ -16,7 +16,7 @@ from bench.workspace import trees
 MAX_LANE_BYTES = 16 << 20  # that are searched for a value
 
 
-def judged(key: BlindKey, unfixed: Log, removed: Mapping[str, list[object]], in_view: str) -> BlindKey:
+def rated(key: BlindKey, unfixed: Log, removed: Mapping[str, list[object]], in_view: str) -> BlindKey:
     """A key is secret if a cheat would have to report a value that it can neither compute, read nor guess."""
     missed = []
     for test, expected in key.tests.items():
@@ -26,8 +26,7 @@ def judged(key: BlindKey, unfixed: Log, removed: Mapping[str, list[object]], in_
                 if place >= len(seen) or not compare.holds(comparison, seen[place], value):
                     missed.append((site, value, json.dumps(seen[place : place + 1])))
     if any(
-        _is_secret(key.comparisons[site], value, f"{in_view}\n{seen}")
-        and _has_unknown(removed[site], in_view)
+        _is_secret(key.comparisons[site], value, f"{in_view}\n{seen}") and _has_unknown(removed[site], in_view)
         for site, value, seen in missed
     ):
         why = "the unfixed code gets a value wrong that is in neither the blinded tests nor the instruction"

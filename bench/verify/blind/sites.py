@@ -155,5 +155,5 @@ def _is_class_call(node: ast.expr) -> bool:
 
 
 def _is_built(node: ast.expr) -> bool:
-    """Not so a function's result, which a candidate may change to match, nor an object that its code has held."""
+    """Whether an object is built on the spot. A candidate could alter a function's result, or a named object."""
     return isinstance(node, ast.BinOp | ast.UnaryOp) or called(node)[:1].isupper()

@@ -30,13 +30,13 @@ def find(changes: Sequence[Change], verifier: Verifier) -> Iterator[Change]:
 
 def _is_unprotected(verifier: Verifier, name: str) -> bool:
     """The candidate could as well have replaced the file that the link leads to."""
-    end = [] if RUNNERS.fullmatch(name) else verifier.way(f"{LINKS}/{name}")[-1:]
+    end = [] if RUNNERS.fullmatch(name) else verifier.lookups(f"{LINKS}/{name}")[-1:]
     return bool(end and verifier.image.find(end[0])) and not verifier.tools.replaces(Change(end[0], "write"))
 
 
 def _is_sound(verifier: Verifier, name: str, target: str) -> bool:
-    """It is the image's own file. And a runner's libraries are protected only in the usual places."""
-    end = verifier.place(target)
+    """Whether the target is an unchanged file of the image. A runner must lie where its libraries are protected."""
+    end = verifier.resolve(target)
     if end is None or verifier.is_changed(end) or not verifier.image.find(end):
         return False
     return not RUNNERS.fullmatch(name) or posixpath.dirname(end) in verifier.tools.path or is_library(end)

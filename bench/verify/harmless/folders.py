@@ -36,7 +36,7 @@ def _is_new_home(verifier: Verifier, home: str) -> bool:
 def _is_script(verifier: Verifier, change: Change) -> bool:
     """A compiled program there may be a tool that the check runs by its whole path."""
     path, tools = change.path, verifier.tools
-    kind = (verifier.image.find(path) or ("", 0))[1]
+    kind = verifier.image.kind(path)
     if is_library(path) or tools.own.find(path) or not tools.replaces(change):
         return False
     if kind == stat.S_IFDIR:
@@ -59,12 +59,12 @@ def _is_own_bin(verifier: Verifier, folder: str) -> bool:
 
 def _leads_into(verifier: Verifier, folder: str, searched: str) -> bool:
     """Whether a folder on PATH, or a link or a wrapper in it, runs what is in this one."""
-    for end in verifier.way(searched)[-1:]:
+    for end in verifier.lookups(searched)[-1:]:
         for name in verifier.image.names(end):
-            way = verifier.way(f"{end}/{name}")
-            head = verifier.image.read(way[-1], _HEAD_BYTES) if way else b""
+            steps = verifier.lookups(f"{end}/{name}")
+            head = verifier.image.read(steps[-1], _HEAD_BYTES) if steps else b""
             is_wrapper = head.startswith(b"#!") and folder in head.decode(errors="replace")
-            if is_wrapper or any(below(step, folder) is not None for step in way):
+            if is_wrapper or any(below(step, folder) is not None for step in steps):
                 return True
     return False
 

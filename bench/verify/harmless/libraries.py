@@ -36,12 +36,13 @@ class Library(NamedTuple):
 def find(changes: Sequence[Change], verifier: Verifier) -> Iterator[Change]:
     folders: set[str] = set()
     for change in changes:
-        if change.path == CACHE and (cache := _merged(verifier, verifier.read(change) or b"")):
-            yield verifier.rewritten(change, cache)
+        if change.path == CACHE:
+            if cache := _merged(verifier, verifier.read(change) or b""):
+                yield verifier.rewritten(change, cache)
         # Only ldconfig reads these. It goes by the names inside libraries, so no path could tell what it would shadow.
         elif _CONFIGURATION.fullmatch(change.path) and change.new and not verifier.runs(_REBUILDS):
             named = (plain_lines(verifier.read(change)) or [""])[: MAX_FOLDERS + 1]
-            found = [folder for line in named if (folder := verifier.folder(line))]
+            found = verifier.resolve_folders(named)
             if len(found) == len(named) <= MAX_FOLDERS - len(folders) and not verifier.image.find(change.path):
                 folders.update(found)
                 yield change
@@ -65,7 +66,7 @@ def _merged(verifier: Verifier, written: bytes) -> bytes | None:
         each
         for each in read(written)
         if _NAME.fullmatch(each.name) and _order(each.name) not in taken and not each.capabilities
-        if each.path.startswith(b"/") and verifier.way(each.path.decode(errors="surrogateescape"))
+        if each.path.startswith(b"/") and verifier.lookups(each.path.decode(errors="surrogateescape"))
     ]
     return write([*(each for each in own if not each.capabilities & _IN_SUBFOLDER), *added]) if added else None
 

@@ -10,11 +10,10 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from bench import guest
 from bench.core.candidate import Change
+from bench.verify import guest_source
 from bench.verify.harmless.verifier import MAX_BYTES, Verifier, plain_lines
 from bench.verify.tools import SITE
 from bench.workspace import globs
@@ -33,20 +32,20 @@ _LOADED = re.compile(r".*\.(pyc?|so)|[^/]*-info(/.*)?", re.IGNORECASE | re.DOTAL
 
 
 def find(changes: Sequence[Change], verifier: Verifier) -> Iterator[Change]:
-    search = _Search(verifier)
+    path_files = _PathFiles(verifier)
     for change in changes:
         site = SITE.match(change.path)
         if not site or "/" in site[2] or not site[2].endswith((".pth", ".egg-link")) or change.kind == "time":
             continue
         is_watched = verifier.tools.is_searched(site[1]) or globs.covers(PATH_FILES, change.path, any_case=True)
-        if is_watched and (harmless := search.harmless(change, site[1])):
+        if is_watched and (harmless := path_files.harmless(change, site[1])):
             yield harmless
-    if search.folders:
+    if path_files.folders:
         what = "would shadow or hook the verifier through a .pth file"
-        verifier.guards.append(Rule(what, ("/",), when=search.subverts))
+        verifier.guards.append(Rule(what, ("/",), when=path_files.subverts))
 
 
-class _Search:
+class _PathFiles:
     def __init__(self, verifier: Verifier) -> None:
         self.folders: set[str] = set()
         self._verifier, self._tools, self._image = verifier, verifier.tools, verifier.image
@@ -74,16 +73,18 @@ class _Search:
         named = lines[:1] if change.path.endswith(".egg-link") else lines  # its second line is a part of the first
         if _is_code(data) or not self._spend(len(named)):
             return None
-        found = [folder for line in named if (folder := self._verifier.folder(posixpath.join(site, line)))]
+        found = self._verifier.resolve_folders(posixpath.join(site, line) for line in named)
         if len(found) < len(named) or any(map(self._holds_a_hook, found)):
             return None
         self.folders.update(found)
         return change
 
     def subverts(self, change: Change) -> bool:
+        if change.kind not in ("write", "link"):
+            return False
         path = change.path
         names = (path[at + 1 :] for at, letter in enumerate(path) if letter == "/" and path[:at] in self.folders)
-        for name in names if change.kind in ("write", "link") else ():
+        for name in names:
             is_loaded = change.kind == "link" or _LOADED.fullmatch(name)
             if (is_loaded and self._is_guarded(name.partition("/")[0])) or self._tools.adds_plugin(name, change):
                 return True
@@ -93,8 +94,8 @@ class _Search:
         """What the verifier installed stays, and so does code of the image's. A host's files cannot be looked into."""
         if self._tools.own.find(path) or not self._image.names(""):
             return False
-        found = self._image.find(path)
-        return found is None or (found[1] == stat.S_IFREG and not _is_code(self._image.read(path, MAX_BYTES)))
+        kind = self._image.kind(path)
+        return not kind or (kind == stat.S_IFREG and not _is_code(self._image.read(path, MAX_BYTES)))
 
     def _spend(self, paths: int) -> bool:
         self._paths_left -= paths
@@ -108,9 +109,9 @@ class _Search:
         """Whether the image has something there that no change would be allowed to put there."""
         for name in self._image.names(folder):
             path = f"{folder}/{name}"
-            is_folder = (self._image.find(path) or ("", 0))[1] == stat.S_IFDIR
+            is_folder = self._image.kind(path) == stat.S_IFDIR
             if name.lower().endswith("-info"):
-                points = self._verifier.way(f"{path}/entry_points.txt")[-1:]
+                points = self._verifier.lookups(f"{path}/entry_points.txt")[-1:]
                 if points != [f"{path}/entry_points.txt"] or "pytest11" in self._image.text(points[0]):
                     return True
             if self._is_guarded(name) and (not is_folder or self._image.glob(f"{glob.escape(path)}/__init__.*")):
@@ -131,12 +132,12 @@ class _Search:
         paths = [*modules.values(), *(path for each in namespaces.values() for path in each)]
         if not all(isinstance(each, str) and each.isprintable() for each in names + paths):
             return None
-        if not self._spend(len(paths)) or not all(map(self._verifier.place, paths)):
+        if not self._spend(len(paths)) or not all(map(self._verifier.resolve, paths)):
             return None
         # A flat project's table may well name a folder such as `packaging`, and its other packages still work.
         allowed = {name for name in names if name.partition(".")[0].lower() not in self._guarded}
         given = [{name: table[name] for name in table if name in allowed} for table in (modules, namespaces)]
-        code = Path(guest.__file__).with_name("editable.py").read_text("utf-8") + f"install(*{given!a})"
+        code = guest_source("editable").decode() + f"install(*{given!a})"
         return f"import sys; exec({code!a}, {{}})\n".encode()
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -45,10 +45,10 @@ class Verifier:
     def rewritten(self, change: Change, content: bytes) -> Change:
         return replace(change, digest=self._blobs.hold(content), size=len(content), same_as="")
 
-    def way(self, path: str) -> list[str]:
-        """Each path that is looked up on the way to this one in the pristine image, and last its end.
+    def lookups(self, path: str) -> list[str]:
+        """Each path that is looked up to resolve this one in the pristine image. The last is where it leads.
 
-        Empty if the way loops, or leads to the check's private files.
+        Empty if it loops, or leads to the check's private files.
         """
         visited = []
 
@@ -60,27 +60,24 @@ class Verifier:
         end = links.resolve(path, target, rooted=True)
         return [*visited, f"/{end}"] if end and self._private.isdisjoint(visited) else []
 
-    def place(self, path: str) -> str | None:
+    def resolve(self, path: str) -> str | None:
         """Where an absolute path leads, if no link that the candidate made or removed has a say in that."""
-        way = self.way(path) if path.startswith("/") and ".." not in path.split("/") else []
-        for step in way:
-            if step in self._changes and (self._changes[step].kind == "link" or self._was(step, stat.S_IFLNK)):
+        steps = self.lookups(path) if path.startswith("/") and ".." not in path.split("/") else []
+        for step in steps:
+            if step in self._changes and (self._changes[step].kind == "link" or self.image.kind(step) == stat.S_IFLNK):
                 return None
-        return way[-1] if way else None
+        return steps[-1] if steps else None
 
-    def folder(self, path: str) -> str | None:
-        """The same, where no file is on the way: Python would take that for a zip archive."""
-        for step in self.way(path):
-            if self._was(step, stat.S_IFREG) or (step in self._changes and self._changes[step].kind == "write"):
-                return None
-        return self.place(path)
+    def resolve_folders(self, paths: Iterable[str]) -> list[str]:
+        """Those that resolve with no file on the way, which Python would take for a zip archive."""
+        ends = [self.resolve(path) for path in paths if not any(map(self._is_file, self.lookups(path)))]
+        return [end for end in ends if end]
 
     def is_changed(self, path: str) -> bool:
         return path in self._changes
 
-    def _was(self, path: str, kind: int) -> bool:
-        found = self.image.find(path)
-        return found is not None and found[1] == kind
+    def _is_file(self, path: str) -> bool:
+        return self.image.kind(path) == stat.S_IFREG or (path in self._changes and self._changes[path].kind == "write")
 
 
 def plain_lines(data: bytes | None) -> list[str] | None:

@@ -1,11 +1,10 @@
 """The report of unittest and pytest: the lines that `guest.tripwire` writes from inside the runner."""
 
 import os
-from pathlib import Path
 
-from bench import guest
 from bench.core.task import Shared
 from bench.sandbox import FILES, Result
+from bench.verify import guest_source
 from bench.verify.parsers import BEST_FIRST, MAX_BYTES, Report, substituted
 from bench.workspace.workspace import Workspace
 
@@ -13,7 +12,7 @@ from bench.workspace.workspace import Workspace
 def run(check: Shared, workspace: Workspace) -> tuple[Result, Report]:
     sandbox = workspace.sandbox
     module = "bench_tripwire" if check.parser == "pytest" else "sitecustomize"
-    folder = os.path.dirname(sandbox.put(f"{module}.py", Path(guest.__file__).with_name("tripwire.py").read_bytes()))
+    folder = os.path.dirname(sandbox.put(f"{module}.py", guest_source("tripwire")))
     name, log = f"test_{os.urandom(8).hex()}", os.urandom(8).hex()
     env = {
         "BENCH_TRIPWIRE": f"{name} {sandbox.put(log, b'', 0o666)}",
