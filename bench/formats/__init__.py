@@ -131,7 +131,8 @@ class _Search:
         for repo in {tree.repo for tree in trees if isinstance(tree, Commit)}:
             for folder in (repo, *commits.locate(repo)):
                 boundary.reach(folder)
-        # Runs may have been made in the task's own folder. And only the operator's source may excuse a blocked path.
+        # A run checks `reached` against its blocked paths. It includes what the task names in its own folder, outside
+        # the lanes, because runs may have been made there. Only the operator's own paths are exempt.
         given = {path.resolve(), *([options.clones.resolve()] if options.clones else [])}
         lanes = [path.resolve() / name for name in LANES]
         named = folders | (set(map(real_path, origins)) - given)

@@ -9,7 +9,7 @@ from bench.core.tree import Inline, Stack, Tree
 
 def runnable(tree: Tree, folder: Path, *names: str) -> Tree:
     """The tree with these scripts as a shell needs them: it trips over a BOM, and over CRLF."""
-    mended = {}
+    fixed = {}
     for name in names:
         if name.endswith(".py") or not (folder / name).is_file():
             continue
@@ -20,5 +20,5 @@ def runnable(tree: Tree, folder: Path, *names: str) -> Tree:
             except InputError:
                 continue  # a shell takes bytes in any other encoding as they are
             if text != data:
-                mended[name] = text
-    return Stack((("", tree), ("", Inline.of(mended)))) if mended else tree
+                fixed[name] = text
+    return Stack((("", tree), ("", Inline.of(fixed)))) if fixed else tree

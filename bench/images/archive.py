@@ -42,10 +42,10 @@ class Archive:
 
     def json(self, name: str) -> Any:
         with self.open(name) as file:
-            return parse_json(file.read(MAX_JSON_BYTES), f"{self.label}: {name}")
+            return parse_document(file.read(MAX_JSON_BYTES), f"{self.label}: {name}")
 
 
-def parse_json(data: bytes, where: object) -> Any:
+def parse_document(data: bytes, where: object) -> Any:
     try:
         return json.loads(data)
     except (ValueError, RecursionError):

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from bench.core.errors import InputError
 from bench.images import intake
-from bench.images.store import FORMAT, MARK, ImageStore, layer_file, open_bundle, read_built, read_image
+from bench.images.store import FORMAT, MARK, ImageStore, layer_file, open_bundle, read_image, read_setup_layer
 
 
 def check(path: Path) -> None:
@@ -45,7 +45,7 @@ def load(store: ImageStore, path: Path) -> list[str]:
     """Copy all of a bundle into the store, checking every layer. Returns the names of its images."""
     archive = open_bundle(path)
     images = dict(read_image(archive, file) for file in archive.below("images"))
-    steps = {Path(file).stem: read_built(archive, file) for file in archive.below("setups")}
+    steps = {Path(file).stem: read_setup_layer(archive, file) for file in archive.below("setups")}
     layers = {layer for image in images.values() for layer in image.layers} | {each.layer for each in steps.values()}
     with store.adding() as transaction:
         for layer in sorted(layers):
@@ -55,8 +55,8 @@ def load(store: ImageStore, path: Path) -> list[str]:
                     raise InputError(where, "does not match its digest; get a fresh copy")
         for name, image in images.items():
             transaction.image(name, image)
-        for key, built in steps.items():
-            transaction.built(key, built)
+        for key, setup in steps.items():
+            transaction.setup_layer(key, setup)
     return sorted(images)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,6 +53,12 @@ class Image:
     @property
     def digest(self) -> str:
         return fingerprint([layer.digest for layer in self.layers], self.env, self.workdir, self.user)
+
+
+def architecture() -> str:
+    """This machine's, as container images name it."""
+    machine = os.uname().machine
+    return {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
 
 
 def fingerprint(*facts: object) -> str:

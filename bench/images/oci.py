@@ -1,7 +1,6 @@
 """Indexes, manifests and configurations: the JSON that registries and image archives have in common."""
 
 import hashlib
-import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,17 +10,15 @@ from typing import Any, BinaryIO
 
 from bench.core.errors import InputError
 from bench.images import intake
-from bench.images.archive import MAX_JSON_BYTES, parse_json
+from bench.images.archive import MAX_JSON_BYTES, parse_document
 from bench.images.hardlinks import Opener
-from bench.images.image import Image, Layer
+from bench.images.image import Image, Layer, architecture
 from bench.images.store import Transaction
 
 MAX_LAYERS = 128
 MAX_INDEXES = 4  # one inside another
 
 Fetch = Callable[[str, str], AbstractContextManager[BinaryIO]]  # of "manifests" or "blobs", and a digest
-
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 @contextmanager
@@ -75,7 +72,7 @@ def document(fetch: Fetch, kind: str, digest: str, where: object) -> Any:
         data = file.read(MAX_JSON_BYTES)
     if hashlib.sha256(data).hexdigest() != expected:
         raise InputError(where, f"{digest[:19]} does not match its digest; get a fresh copy")
-    return parse_json(data, where)
+    return parse_document(data, where)
 
 
 def sha256(digest: str) -> str:
@@ -99,5 +96,4 @@ def _platform(facts: Any) -> str:
 
 
 def _here() -> str:
-    machine = os.uname().machine
-    return f"linux/{_ARCHITECTURES.get(machine, machine)}"
+    return f"linux/{architecture()}"

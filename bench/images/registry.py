@@ -15,7 +15,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Requ
 
 from bench.core.errors import InputError
 from bench.images import login, names, oci
-from bench.images.archive import MAX_JSON_BYTES, parse_json
+from bench.images.archive import MAX_JSON_BYTES, parse_document
 from bench.images.image import Image
 from bench.images.store import ImageStore, Transaction
 from bench.network import transport
@@ -57,7 +57,7 @@ class _Registry:
             manifest = oci.document(self._fetch, "manifests", reference, self._name)
         else:
             with self._fetch("manifests", reference) as reply:
-                manifest = parse_json(reply.read(MAX_JSON_BYTES), self._name)
+                manifest = parse_document(reply.read(MAX_JSON_BYTES), self._name)
         return oci.take(transaction, manifest, self._fetch, self._name)
 
     def _fetch(self, kind: str, reference: str) -> BinaryIO:
@@ -82,11 +82,11 @@ class _Registry:
             except (OSError, http.client.HTTPException) as error:
                 if isinstance(error, HTTPError):
                     error.close()
-                if not waits or not self._may_pass(error):
+                if not waits or not self._is_transient(error):
                     raise InputError(self._name, self._explain(error)) from None
             time.sleep(waits.pop(0))
 
-    def _may_pass(self, error: Exception) -> bool:
+    def _is_transient(self, error: Exception) -> bool:
         """A registry that cannot be reached in the first place is not waited for: the machine may be offline."""
         if isinstance(error, HTTPError):
             return error.code in (408, 429) or error.code >= 500

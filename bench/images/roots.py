@@ -68,12 +68,12 @@ class Roots:
                 image, files = (Image(), []) if name in (HOST, SCRATCH) else (self._image(name), [image_file(name)])
                 workdir = posixpath.normpath(environment.workdir or image.workdir or WORKSPACE)
                 for step in environment.setup:
-                    key, built = self._step(name, image, workdir, _anchored(step, image, workdir))
-                    image = replace(image, layers=(*image.layers, built.layer))
+                    key, stored = self._step(name, image, workdir, _anchored(step, image, workdir))
+                    image = replace(image, layers=(*image.layers, stored.layer))
                     files.append(setup_file(key))
                     if isinstance(step, CopyFrom):
                         files += self.files(step.source)
-                    if isinstance(step, SetupCommand) and step.online and not built.whole:
+                    if isinstance(step, SetupCommand) and step.online and not stored.whole:
                         self.incomplete.add(setup_file(key))
                 files += (layer_file(layer.digest) for layer in image.layers)
                 if lacking := [file for file in files if not self.store.source(file)]:
@@ -98,11 +98,11 @@ class Roots:
             key = layer_key(name, image, workdir, step)
         if toolchains := self._host.toolchains.folders:
             key = fingerprint(key, toolchains)
-        built, online = self.store.built(key), isinstance(step, SetupCommand) and step.online
+        stored, online = self.store.setup_layer(key), isinstance(step, SetupCommand) and step.online
         networked = bool(self._options.hosts or self._options.private_hosts)
         granted = self._options.preparing and networked
-        if built and (built.whole or not (online and granted) or key in self._attempted):
-            return key, built
+        if stored and (stored.whole or not (online and granted) or key in self._attempted):
+            return key, stored
         if online and not self._options.preparing:
             raise InputError(name, "needs a layer made online; run `python -m bench prepare SOURCE --allow-host HOST`")
         from bench.images import setup
@@ -114,11 +114,11 @@ class Roots:
         root = self._root(name, image, workdir, step.user if isinstance(step, SetupCommand) else "root")
         with self.store.adding() as transaction:
             layer, refused = setup.build(step, root, self, self._host, self._options, transaction, key)
-            built = SetupLayer(layer, tuple(each.digest for each in image.layers), not refused and networked)
-            transaction.built(key, built)
+            stored = SetupLayer(layer, tuple(each.digest for each in image.layers), not refused and networked)
+            transaction.setup_layer(key, stored)
         if refused:
             self._notice(f"  it was refused {', '.join(refused[:5])}, which --allow-host grants")
-        return key, built
+        return key, stored
 
     def _root(self, name: str, image: Image, workdir: str, user: str | None) -> Root:
         self._cache.check(name, image.layers)

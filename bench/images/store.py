@@ -32,7 +32,7 @@ class SetupLayer(NamedTuple):
 
     layer: Layer
     on: tuple[str, ...]  # the digests of the layers below it
-    whole: bool  # False: it asked for a host that it did not get
+    whole: bool  # it had a network, and was refused no host
 
 
 def image_file(name: str) -> str:
@@ -69,9 +69,9 @@ class ImageStore:
         found = (read_image(source, file) for source in reversed(self._sources) for file in source.below("images"))
         return dict(sorted(dict(found).items()))
 
-    def built(self, key: str) -> SetupLayer | None:
+    def setup_layer(self, key: str) -> SetupLayer | None:
         source = self.source(setup_file(key))
-        return read_built(source, setup_file(key)) if source else None
+        return read_setup_layer(source, setup_file(key)) if source else None
 
     def source(self, file: str) -> Archive | None:
         return next((source for source in self._sources if source.has(file)), None)
@@ -117,10 +117,10 @@ class ImageStore:
         with self._locked(fcntl.LOCK_EX):
             self._sweep()
             stacks = {tuple(layer.digest for layer in image.layers) for image in self.images().values()} | {()}
-            steps = {file: read_built(self._own, file) for file in self._own.below("setups")}
-            for file, built in sorted(steps.items(), key=lambda item: len(item[1].on)):
-                if built.on in stacks and not setups:
-                    stacks.add((*built.on, built.layer.digest))
+            steps = {file: read_setup_layer(self._own, file) for file in self._own.below("setups")}
+            for file, setup in sorted(steps.items(), key=lambda item: len(item[1].on)):
+                if setup.on in stacks and not setups:
+                    stacks.add((*setup.on, setup.layer.digest))
                 else:
                     (self.folder / file).unlink()
             used = {digest for stack in stacks for digest in stack}
@@ -170,8 +170,8 @@ class Transaction:
     def image(self, name: str, image: Image) -> None:
         self._record(image_file(name), {"name": str(names.parse(name)), **asdict(image)})
 
-    def built(self, key: str, built: SetupLayer) -> None:
-        self._record(setup_file(key), built._asdict())
+    def setup_layer(self, key: str, setup: SetupLayer) -> None:
+        self._record(setup_file(key), setup._asdict())
 
     def _record(self, file: str, record: Any) -> None:
         with (self.folder / file).open("w", encoding="ascii") as out:
@@ -196,7 +196,7 @@ def read_image(source: Archive, file: str) -> tuple[str, Image]:
         return str(record["name"]), Image.of(record)
 
 
-def read_built(source: Archive, file: str) -> SetupLayer:
+def read_setup_layer(source: Archive, file: str) -> SetupLayer:
     with _reading(source, file) as record:
         return SetupLayer(Layer.of(record["layer"]), tuple(record["on"]), bool(record["whole"]))
 

@@ -34,8 +34,8 @@ class _Amount(NamedTuple):
     size: int
     has_packages: bool
 
-    def equals(self, other: "_Amount") -> bool:
-        """Near enough. A download that fails may still leave an empty file or folder."""
+    def covers(self, other: "_Amount") -> bool:
+        """Whether this is roughly as much. A download that fails may still leave an empty file or folder."""
         return self.entries >= other.entries and 2 * self.size >= other.size
 
 
@@ -55,7 +55,7 @@ def left_by_tests(step: SetupCommand, done: Sandbox, control: Sandbox, unwanted:
             writer.copy(folder, name, f"/{path}")
     control.run(step.argv, timeout=SECONDS, env=dict(OFFLINE + step.env), cwd=step.cwd, merge=True)
     control.stop()
-    return {path for path in doubtful if _amount(second, path).equals(changed[path])}
+    return {path for path in doubtful if _amount(second, path).covers(changed[path])}
 
 
 def _changed(folder: int, below: Sequence[str], prefix: str, unwanted: Collection[str]) -> Iterator[str]:

@@ -36,7 +36,7 @@ class Fix:
 
 
 class Unusable(InputError):
-    """A commit makes no task. `cause` is its kind, in a few words. Unless it `lasts`, another try may work."""
+    """A commit makes no task. `cause` says why in a few words. If `lasts` is false, another try may work."""
 
     def __init__(self, commit: str, cause: str, problem: str, lasts: bool = True, output: str = "") -> None:
         super().__init__(f"--fix {commit}", problem)
@@ -72,7 +72,7 @@ def read(repo: Path, name: str) -> Fix:
         re.sub(r"(?mi)^[a-z-]+-(by|id|on): .*\n?", "", message.decode(errors="replace")).strip(),
         tests,
         b"".join(patch.between(os.fsencode(path), side(old.get(path)), side(new.get(path))) for path in others),
-        tuple(path for path in others if _is(path, *policy.TOOLING)),
+        tuple(path for path in others if _is_in_rule_sets(path, *policy.TOOLING)),
         new,
         frozenset(new.keys() - old.keys()),
         len(parents) > 1,
@@ -80,11 +80,11 @@ def read(repo: Path, name: str) -> Fix:
 
 
 def is_test(path: str) -> bool:
-    return _is(path, "tests") or path.rpartition("/")[2] == "conftest.py"
+    return _is_in_rule_sets(path, "tests") or path.rpartition("/")[2] == "conftest.py"
 
 
 def is_source(path: str) -> bool:
-    return not (is_test(path) or _is(path, *policy.TOOLING) or DOCUMENTATION.search(path))
+    return not (is_test(path) or _is_in_rule_sets(path, *policy.TOOLING) or DOCUMENTATION.search(path))
 
 
 def resolve(repo: Path, name: str) -> str:
@@ -100,5 +100,5 @@ def _files(commit: Commit) -> dict[str, commits.Row]:
     return {row.path: row for row in commits.rows(commit) if row.mode not in (commits.FOLDER, commits.SUBMODULE)}
 
 
-def _is(path: str, *sets: str) -> bool:
+def _is_in_rule_sets(path: str, *sets: str) -> bool:
     return policy.protects(sets, Change(path, "write", new=True))

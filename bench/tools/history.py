@@ -1,4 +1,4 @@
-"""Mine a range of commits: a validated task for each that makes one, in a folder that a later call can go on with."""
+"""Mine a range of commits: a validated task for each that makes one, in a folder that a later call can resume."""
 
 import fcntl
 import json
@@ -56,7 +56,7 @@ class History:
         if end.startswith("."):
             raise InputError(f"--fix {span}", "is not a range; write it like v1.0..HEAD")
         logged = commits.log(miner.repo, *(bugfix.resolve(miner.repo, name or "HEAD") for name in (start, end)))
-        causes = {each.commit: _passed_over(each, miner.repo) for each in logged}
+        causes = {each.commit: _why_skipped(each, miner.repo) for each in logged}
         self.passed_over = Counter(filter(None, causes.values()))
         self.candidates = [each for each in logged if not causes[each.commit]]
         if not self.candidates:
@@ -79,7 +79,8 @@ class History:
                 self._miner.language(bugfix.read(self._miner.repo, each.commit), each.commit)
                 return
             except Unusable as error:
-                problems += [] if error.lasts else [f"{each.commit[:8]}: {error.problem}"]
+                if not error.lasts:
+                    problems.append(f"{each.commit[:8]}: {error.problem}")
         if problems:
             raise InputError(f"--fix {span}", problems[0])
 
@@ -105,7 +106,9 @@ class History:
                 result = results.get()
                 if isinstance(result, BaseException):
                     raise result
-                running, stuck, done[result.commit] = running - 1, 0 if result.lasts else stuck + 1, result
+                running -= 1
+                stuck = 0 if result.lasts else stuck + 1
+                done[result.commit] = result
                 log.write(json.dumps({**asdict(result), "settings": self._settings}) + "\n")
                 log.flush()
                 on_result(result)
@@ -179,10 +182,12 @@ class History:
         return Mined(logged.commit, logged.subject, KEPT, name, warnings, len(recipe.check.must_pass))
 
 
-def _passed_over(logged: Logged, repo: Path) -> str | None:
+def _why_skipped(logged: Logged, repo: Path) -> str | None:
     """Why a commit is not worth trying, if it is not. The commits that a merge brings are tried by themselves."""
-    if logged.parents != 1:
-        return _MERGE if logged.parents else _CUT_OFF if commits.is_shallow(repo) else "the first commit"
+    if logged.parents > 1:
+        return _MERGE
+    if not logged.parents:
+        return _CUT_OFF if commits.is_shallow(repo) else "the first commit"
     if not any(map(bugfix.is_test, logged.paths)):
         return "changes no test"
     return None if any(map(bugfix.is_source, logged.paths)) else "changes no source"

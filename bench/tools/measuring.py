@@ -15,7 +15,7 @@ from bench.verify.submission import Submission
 
 RUNS_AFTER, RUNS_BEFORE = 3, 2  # to find the tests that are flaky
 
-# For the one line of an output that says the most, the most telling first. The whole output is shown too.
+# These pick the line of the output that an error message quotes. The first pattern that matches wins.
 _ERRORS = (r"(?i)no module named|cannot find|not found|no such file", r"\w(Error|Exception)\b", r"(?i)error|^go: ")
 
 
@@ -41,7 +41,7 @@ def measured(task: Task, fix: Fix, checks: Sequence[Shared], name: str, runtime:
             raise Unusable(name, "no test fails before it and passes after it", problem, output="\n".join(outputs))
         after = [first, *(passing(check, fix.fixed) for _ in range(RUNS_AFTER - 1))]
         before += [passing(check, fix.base) for _ in range(RUNS_BEFORE - 1)]
-        # A test that the fix itself brings, as Rust's can be in the source, is none that an agent could know of.
+        # Rust's tests can be in the source. No agent could know of one that the fix itself adds there.
         own = set(re.findall(r"^\+.*\bfn (\w+)\(\)", fix.solution.decode(errors="replace"), re.MULTILINE))
         steady = {test for test in first.intersection(*after) if test.rpartition("::")[2] not in own}
         turned = steady.difference(*before)

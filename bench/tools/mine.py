@@ -139,7 +139,7 @@ class Miner:
             raise Unusable(commit, f"needs {program}", problem, lasts=False)
 
     def _measured(self, folder: Path, bare: Recipe, checks: Sequence[Shared], commit: str) -> Recipe:
-        """With the first set-up under which the tests start."""
+        """The recipe with its lists of tests, and with the first set-up under which those tests start."""
         images, dependencies = self.options.images, bare.dependencies
         is_possible = bool(images.hosts or images.private_hosts) or not dependencies.downloads
         proposed = (dependencies.command,) if dependencies.command and is_possible else ()
@@ -151,7 +151,8 @@ class Miner:
         failures = []
         for recipe in recipes:
             try:
-                with self._runtime(task := self._configure(folder, recipe), commit) as runtime:
+                task = self._configure(folder, recipe)
+                with self._runtime(task, commit) as runtime:
                     return replace(recipe, check=measuring.measured(task, recipe.fix, checks, commit, runtime))
             except Unusable as error:
                 if error.lasts:

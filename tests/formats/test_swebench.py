@@ -214,7 +214,7 @@ class CloneTest(SandboxCase):
         replayed = bench(*run, "second", "--agent", "replay:saved.jsonl", cwd=self.tmp)
         self.assertEqual(replayed.returncode, 0, replayed.stdout + replayed.stderr)
 
-    def forget(self, script=swebench_scripts.FORGET_THE_FUTURE):
+    def forget(self, script=swebench_scripts.DROP_LATER_COMMITS):
         argv = ["sh", "-ec", script, "sh", self.base]
         return subprocess.run(argv, cwd=self.repo, env=ENV, capture_output=True, encoding="utf-8")
 
@@ -233,7 +233,7 @@ class CloneTest(SandboxCase):
         inner = commit(self.tmp / "inner", {"a": "1"})
         git(self.repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(self.tmp / "inner"))
         self.base = commit(self.repo, {})
-        self.assertEqual(self.forget(swebench_scripts.FORGET_ALL_BUT_SUBMODULES).stderr, "")
+        self.assertEqual(self.forget(swebench_scripts.DROP_LATER_COMMITS_KEEP_SUBMODULES).stderr, "")
         self.assertEqual(git(self.repo / "inner", "rev-parse", "HEAD").strip(), inner)
 
     def test_an_image_that_is_checked_out_in_the_future_is_refused(self):

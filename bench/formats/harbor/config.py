@@ -130,8 +130,8 @@ class StepConfig:
     @property
     def verify_seconds(self) -> float:
         """In Harbor a step without a limit has the default, whatever the task's is. Here it gets the longer."""
-        tasks = self._task.verifier.number("timeout_sec", 600)
-        return self.verifiers[0].number("timeout_sec", max(tasks, 600) if self.is_listed else tasks)
+        of_task = self._task.verifier.number("timeout_sec", 600)
+        return self.verifiers[0].number("timeout_sec", max(of_task, 600) if self.is_listed else of_task)
 
     @property
     def min_reward(self) -> float:

@@ -17,7 +17,7 @@ from bench.core.task import HOST, PATH, SCRATCH, Copy, CopyFrom, Environment, Se
 from bench.core.tree import Inline, Stack, Tree
 from bench.formats.harbor.context import Context, is_archive
 from bench.formats.harbor.syntax import Instruction, array, expand, instructions, words
-from bench.images.image import Image
+from bench.images.image import Image, architecture
 from bench.images.store import ImageStore
 
 MAX_STAGES = 64
@@ -74,11 +74,11 @@ class _Build:
         self._built: dict[int, _Stage] = {}
         for instruction in instructions(path):
             with self.at(instruction):
-                self._file(instruction)
+                self._add_to_stage(instruction)
         if not self.stages:
             raise InputError(path, "has no FROM; start it with one")
 
-    def _file(self, instruction: Instruction) -> None:
+    def _add_to_stage(self, instruction: Instruction) -> None:
         if instruction.name not in (*_FLAGS, *_INERT):
             raise ValueError(f"{instruction.name[:30]} is not an instruction of a Dockerfile")
         if instruction.name == "FROM" and len(self.stages) == MAX_STAGES:
@@ -125,7 +125,7 @@ class _Stage:
         self._build, self._number = build, number
         self._image = ""
         self._cwd: str | None = None
-        self._account: str | None = None
+        self._user_name: str | None = None
         self._own_env: dict[str, str] = {}
         self._image_env: dict[str, str] = {}
         self._args: dict[str, str] = {}
@@ -134,12 +134,12 @@ class _Stage:
         self._borrowed_steps = 0
         self._triggers: list[Instruction] = []
         self._folders = {"/", "/tmp", "/root", "/opt", "/etc", "/home", "/srv", "/usr/bin", "/usr/local/bin"}
-        self._unmade: list[str] = []
+        self._workdirs_to_make: list[str] = []
 
     @property
     def environment(self) -> Environment:
         env = tuple(self._own_env.items())
-        return Environment(self._image, self._cwd, user=self._account, env=env, setup=tuple(self._steps))
+        return Environment(self._image, self._cwd, user=self._user_name, env=env, setup=tuple(self._steps))
 
     def take(self, instruction: Instruction) -> None:
         name = instruction.name
@@ -171,7 +171,7 @@ class _Stage:
             return self._inherit(parent)
         self._image = name if name == SCRATCH else options.mapped(name)
         base = stored(self._image, options) or Built(Environment())
-        self._cwd, self._account, self.entrypoint = base.environment.workdir, base.environment.user, base.entrypoint
+        self._cwd, self._user_name, self.entrypoint = base.environment.workdir, base.environment.user, base.entrypoint
         self._image_env = {"PATH": PATH, **dict(base.environment.env)}
         self._shell_argv = base.shell or self._shell_argv
         for text in base.triggers:
@@ -207,7 +207,7 @@ class _Stage:
         self._own_env |= dict(pair.split("=", 1) for pair in pairs)
 
     def _user(self, instruction: Instruction) -> None:
-        self._account = expand(instruction.rest, self._variables)
+        self._user_name = expand(instruction.rest, self._variables)
 
     def _shell(self, instruction: Instruction) -> None:
         self._shell_argv = tuple(array(instruction.rest))
@@ -220,10 +220,10 @@ class _Stage:
 
     def _workdir(self, instruction: Instruction) -> None:
         # A RUN and the sandbox each make their own folder, so only one that is left unused needs making.
-        if self._unmade and self._image != HOST:
-            self._steps.append(Copy(Stack(((self._unmade.pop().lstrip("/"), Stack(())),)), "/"))
+        if self._workdirs_to_make and self._image != HOST:
+            self._steps.append(Copy(Stack(((self._workdirs_to_make.pop().lstrip("/"), Stack(())),)), "/"))
         self._cwd = self._absolute(expand(instruction.rest, self._variables))
-        self._unmade = [] if self._cwd in self._folders else [self._cwd]
+        self._workdirs_to_make = [] if self._cwd in self._folders else [self._cwd]
         self._folders.add(self._cwd)
 
     def _run(self, instruction: Instruction) -> None:
@@ -237,8 +237,8 @@ class _Stage:
         else:
             argv = (*self._shell_argv, heredocs[0].text.removesuffix("\n"))
         variables = {name: value for name, value in self._args.items() if name not in self._image_env} | self._own_env
-        self._steps.append(SetupCommand(argv, self._cwd, self._account, tuple(variables.items()), tuple(discard)))
-        self._unmade = []
+        self._steps.append(SetupCommand(argv, self._cwd, self._user_name, tuple(variables.items()), tuple(discard)))
+        self._workdirs_to_make = []
 
     def _discarded(self, flag: str, written: str) -> list[str]:
         """The folder of a cache or a tmpfs is no part of the image. Harbor gives a build no secrets."""
@@ -358,9 +358,7 @@ def _declared(text: str, variables: Mapping[str, str], outer: Mapping[str, str])
 
 
 def _platform_args() -> dict[str, str]:
-    machine = os.uname().machine
-    architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
-    parts = {"PLATFORM": f"linux/{architecture}", "OS": "linux", "ARCH": architecture, "VARIANT": ""}
+    parts = {"PLATFORM": f"linux/{architecture()}", "OS": "linux", "ARCH": architecture(), "VARIANT": ""}
     return {side + part: value for side in ("BUILD", "TARGET") for part, value in parts.items()}
 
 

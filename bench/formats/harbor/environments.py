@@ -29,7 +29,7 @@ _SCRATCH = (TESTS, "/logs", "/tmp", "/var/tmp", "/var/log", "/run")
 
 
 def agent(folder: Path, config: TaskConfig, options: SourceOptions) -> Environment:
-    """With the image's own user."""
+    """The agent's environment, still with the image's own user."""
     files = folder / "environment"
     built = _built(files, config.environment, options) or (_image(options.image, options) if options.image else None)
     if built is None:
@@ -49,29 +49,29 @@ def agent(folder: Path, config: TaskConfig, options: SourceOptions) -> Environme
     return replace(environment, user=None)
 
 
-def run_by(environment: Environment, user: str | None) -> Environment:
+def with_user(environment: Environment, user: str | None) -> Environment:
     return environment if environment.image == HOST else replace(environment, user=user or environment.user)
 
 
 def verifier(
-    config: TaskConfig, step: StepConfig, options: SourceOptions, agents: Environment
+    config: TaskConfig, step: StepConfig, options: SourceOptions, agent_env: Environment
 ) -> tuple[Environment, Path | None]:
     """The environment, and the folder of tests that its image holds itself, if it does."""
     table, user = step.verifier_environment, user_of(*step.verifiers)
     env = config.variables(table, verifier=True) if table else ()
     for tests, own in zip(step.tests, step.verifiers, strict=True) if step.separate else ():
         if built := _built(tests, own.table("environment"), options):
-            if agents.image == HOST:
+            if agent_env.image == HOST:
                 raise InputError(config.root.where, "the verifier has an image of its own, which `host` cannot be")
             if table is None:
                 table, env = config.environment, config.variables(config.environment, verifier=True)
             built = replace(built, environment=replace(built.environment, setup=(*built.environment.setup, _LOGS)))
-            return run_by(_started(built, config, table, env), user), tests
+            return with_user(_started(built, config, table, env), user), tests
     if user is None and user_of(config.agent):
-        user = agents.user or "root"
-    shared = replace(agents, env=tuple(pair for pair in agents.env if pair[0] not in dict(step.relay_env)) + env)
-    workdir = _workdir(Built(agents, uses_root=agents.workdir == "/"), table)
-    return run_by(replace(shared, workdir=workdir), user), None
+        user = agent_env.user or "root"
+    shared = replace(agent_env, env=tuple(pair for pair in agent_env.env if pair[0] not in dict(step.relay_env)) + env)
+    workdir = _workdir(Built(agent_env, uses_root=agent_env.workdir == "/"), table)
+    return with_user(replace(shared, workdir=workdir), user), None
 
 
 def warmed(

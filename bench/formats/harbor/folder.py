@@ -50,7 +50,7 @@ def _filled(task: Task, folder: Path, options: SourceOptions) -> Task:
     solutions = [_solution(config, step) for step in config.steps]
     task = replace(
         task,
-        brief=Brief(EMPTY, environments.run_by(image, user_of(config.agent)), limits, hosts=_hosts(config)),
+        brief=Brief(EMPTY, environments.with_user(image, user_of(config.agent)), limits, hosts=_hosts(config)),
         evaluation_at=None if all(check.files == EMPTY for check in checks) else environments.TESTS,
         policy=Policy(rules=("verifier",), ignore=tuple(glob for step in config.steps for glob in step.artifacts()[1])),
         title=config.root.table("task").text("description", ""),
@@ -61,7 +61,7 @@ def _filled(task: Task, folder: Path, options: SourceOptions) -> Task:
         return replace(task, steps=(step,), evaluation=checks[0].files, reference=solutions[0])
     if task.evaluation_at and any(check.files == EMPTY for check in checks):
         raise config.root.error("steps", "a tests/Dockerfile for only some of the steps is not supported")
-    steps = (_listed(config, *each) for each in zip(config.steps, instructions, checks, strict=True))
+    steps = (_listed_step(config, *each) for each in zip(config.steps, instructions, checks, strict=True))
     known = tuple(filter(None, solutions))
     return replace(task, steps=tuple(steps), reference=Solution(steps=known) if len(known) == len(checks) else None)
 
@@ -72,16 +72,16 @@ def _instruction(path: Path) -> str:
     return text[canary.end() :] if canary else text
 
 
-def _check(config: TaskConfig, step: StepConfig, options: SourceOptions, agents: Environment) -> Script:
+def _check(config: TaskConfig, step: StepConfig, options: SourceOptions, agent_env: Environment) -> Script:
     """Its `files` are the tests, unless its image holds those."""
-    environment, held = environments.verifier(config, step, options, agents)
-    folders = [] if held else [each for each in reversed(step.tests) if each.is_dir()]
-    if not held and not any((each / "test.sh").is_file() for each in folders):
+    environment, in_image = environments.verifier(config, step, options, agent_env)
+    folders = [] if in_image else [each for each in reversed(step.tests) if each.is_dir()]
+    if not in_image and not any((each / "test.sh").is_file() for each in folders):
         raise InputError(step.tests[0] / "test.sh", "is missing; the task needs it to give a reward")
     lanes = [_lane(config.folder, each, "test.sh") for each in folders]
     tests = Stack(tuple(("", lane) for lane in lanes)) if len(lanes) > 1 else next(iter(lanes), EMPTY)
     env = tuple(pair for table in reversed(step.verifiers) for pair in config.variables(table, verifier=True))
-    if guesses.downloads(held, "test.sh") if held else any(map(guesses.downloads, folders)):
+    if guesses.downloads(in_image, "test.sh") if in_image else any(map(guesses.downloads, folders)):
         environment, offline = environments.warmed(environment, tests, options.env)
         env = offline + env
     return Script(environments.TEST, "reward", env, environment, step.artifacts()[0], tests, relay_env=step.relay_env)
@@ -95,7 +95,7 @@ def _solution(config: TaskConfig, step: StepConfig) -> Solution | None:
     return Solution(script="solve.sh", support=support, env=config.variables(config.solution))
 
 
-def _listed(config: TaskConfig, step: StepConfig, instruction: str, check: Script) -> Step:
+def _listed_step(config: TaskConfig, step: StepConfig, instruction: str, check: Script) -> Step:
     """One of several steps. Its workdir/ is laid over the workspace, and the setup.sh in that is run."""
     workdir, files = step.folder / "workdir", EMPTY
     setup: list[tuple[str, ...]] = []

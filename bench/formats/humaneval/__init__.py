@@ -10,7 +10,8 @@ from bench.core.task import Brief, Task
 from bench.core.text import MAX_STREAMED, read_rows
 from bench.formats.fields import Fields
 from bench.formats.humaneval import evalplus, mbpp, original
-from bench.formats.humaneval.problem import Refused, is_mbpp, screen, task_id
+from bench.formats.humaneval.problem import is_mbpp, refuse_unsupported, task_id
+from bench.formats.refused import Refused
 
 _OWN_FIELDS = ("entry_point", "canonical_solution", "prompt", "test_list")
 
@@ -40,7 +41,7 @@ def _task(row: Fields, path: Path) -> Task:
         )
     reader = evalplus if "base_input" in row or "plus_input" in row else mbpp if is_mbpp(row) else original
     try:
-        screen(row, reader.FIELDS)
+        refuse_unsupported(row, reader.FIELDS)
         task: Task = reader.task(row)
     except Refused as refused:
         return Task(task_id(row), "terminal_task", Brief(), (), refusal=str(refused))

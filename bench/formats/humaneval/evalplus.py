@@ -8,7 +8,8 @@ from typing import Any
 from bench.core.task import Limits, Split, Task
 from bench.formats.fields import Fields
 from bench.formats.humaneval import mbpp, original
-from bench.formats.humaneval.problem import EVALPLUS, Refused, entry_point, make_task, parsed, task_id
+from bench.formats.humaneval.problem import EVALPLUS, entry_point, make_task, parsed, task_id
+from bench.formats.refused import Refused
 
 GROUPS = ("base_input", "plus_input")
 # `test` and `assertion` are the original tests, whose inputs are base_input. EvalPlus runs neither, nor `contract`.

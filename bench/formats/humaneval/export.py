@@ -4,15 +4,17 @@ import re
 from importlib.util import find_spec
 
 from bench.core.task import Limits
-from bench.formats.humaneval.problem import EVALPLUS, Refused, parsed
+from bench.formats.humaneval.problem import EVALPLUS, parsed
+from bench.formats.refused import Refused
 
 LIMITS = Limits(verify_seconds=900, memory_mb=4096)
 
 _CHECKER = EVALPLUS + "evalplus.run_tests({function!r}, mbpp={mbpp})\n"
 _DATA = re.compile(r"^( *(?:inputs|results) = )\[.*\]$", re.MULTILINE)
 _LOOP = re.compile(r"^ *for i, .* in enumerate\((zip\()?inputs\b", re.MULTILINE)
-# Two slips in the published tests, and what EvalPlus itself does. With the first no answer passes, with the second any.
-_SLIPS = (
+# Two mistakes in the published tests, each with what EvalPlus itself does. The first fails every answer, and the
+# second passes every answer.
+_CORRECTIONS = (
     (r"assert _poly\(\*candidate\(\*inp\), inp\) <=", "assert abs(_poly(*inp, candidate(*inp))) <="),
     (r"(?m)^        exact_match = exp == \(out is not None\)\n(?!\s*assert\b)", r"\g<0>    assert exact_match\n"),
 )
@@ -27,6 +29,6 @@ def hidden(function: str, solved: str, test: str, mbpp: bool) -> dict[str, str]:
     parsed(code, "test")
     if "numpy" in code and not find_spec("numpy"):
         raise Refused("its test needs numpy; install it for the Python that runs bench, or use the release file")
-    for slip, mended in _SLIPS:
-        test = re.sub(slip, mended, test)
+    for mistake, corrected in _CORRECTIONS:
+        test = re.sub(mistake, corrected, test)
     return {"check.py": _CHECKER.format(function=function, mbpp=mbpp), "problem.py": solved, "tests.py": test}

@@ -5,7 +5,8 @@ import ast
 from bench.core.task import Limits, Split, Task
 from bench.formats.fields import Fields
 from bench.formats.humaneval import export
-from bench.formats.humaneval.problem import Refused, make_task, parsed, used
+from bench.formats.humaneval.problem import make_task, parsed, used
+from bench.formats.refused import Refused
 
 FIELDS = ("test_list", "challenge_test_list", "test_setup_code", "test_imports", "test")
 LIMITS = Limits(verify_seconds=30)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from bench.core.task import Brief, Limits, Policy, Solution, Split, Step, Task
 from bench.core.tree import Inline
 from bench.formats.fields import Fields
+from bench.formats.refused import Refused
 
 # How a checker starts that judges by EvalPlus's rules. They lie beside the `candidate` module.
 EVALPLUS = "import importlib, candidate\n\nevalplus = importlib.import_module('.evalplus', candidate.__package__)\n"
@@ -24,10 +25,6 @@ _GRADING = re.compile(
 _ONLY_SHOWN = ("example_test", "doctests")
 
 
-class Refused(Exception):
-    """Why a row cannot be graded rightly."""
-
-
 def is_mbpp(row: Fields) -> bool:
     return "test_list" in row or ("code" in row and "canonical_solution" not in row)
 
@@ -40,7 +37,7 @@ def task_id(row: Fields) -> str:
     return row.text("name" if "name" in row and "task_id" not in row else "task_id")
 
 
-def screen(row: Fields, honoured: Collection[str]) -> None:
+def refuse_unsupported(row: Fields, honoured: Collection[str]) -> None:
     start = task_id(row).partition("/")[0]
     language = row.text("language", "") or (start if start.lower() in _LANGUAGES else "python")
     if language.lower() not in _PYTHON:

@@ -77,7 +77,7 @@ class Behaviour:
             if block.kind in ("heading", "fence") or self._is_commentary(each):
                 introduced = None
                 continue
-            headed = [must for heading in each.under if (must := _duty(heading)) is not None]
+            headed = [must for heading in each.under if (must := _is_must_do(heading)) is not None]
             if re.match(r"must(\b|n)", name):
                 introduced = not _MUST_NOT.search(name)
                 yield each, introduced, text
@@ -87,11 +87,11 @@ class Behaviour:
             else:
                 introduced = None
                 # Prose beside a list is commentary. With no list, it is the demand itself.
-                if each.under and _duty(each.under[-1]) is not None and each.under[-1] not in with_lists:
+                if each.under and _is_must_do(each.under[-1]) is not None and each.under[-1] not in with_lists:
                     yield each, headed[-1], block.text
 
     def _is_commentary(self, placed: Placed) -> bool:
-        """A "Why" section is, unless it is a step whose name happens to start so."""
+        """A "Why" section is commentary, unless it is a step whose name happens to start with that word."""
         sections = [heading for heading in placed.under if heading not in self._prompts_under]
         return any(re.match(r"why\b", _name(heading)) for heading in sections) or placed.block.label[0] == "question"
 
@@ -138,9 +138,11 @@ def _is_title(block: Block) -> bool:
     return block.kind == "heading" and block.depth == 1
 
 
-def _duty(heading: Block) -> bool | None:
+def _is_must_do(heading: Block) -> bool | None:
     """True for a must-do heading, False for a must-not one, and None for any other."""
     name = _name(heading)
     if _is_title(heading) and not name.startswith("must"):
         return None
-    return False if _MUST_NOT.search(name) else True if _MUST.search(name) else None
+    if _MUST_NOT.search(name):
+        return False
+    return True if _MUST.search(name) else None

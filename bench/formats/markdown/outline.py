@@ -25,7 +25,7 @@ class MalformedSuite(Exception):
 class Block:
     kind: Literal["heading", "fence", "item", "paragraph"]
     line: int
-    text: str  # a fence's is verbatim; an item's has no bullet or sandbox
+    text: str  # a fence's is verbatim; an item's has no bullet or checkbox
     depth: int = 0  # a heading's level, or an item's indentation
     info: tuple[str, ...] = ()  # the words after a fence's opening, in lower case
 
@@ -67,11 +67,8 @@ def blocks(text: str) -> list[Block]:
             joined = False
         else:
             bare = _BARE_LABEL.fullmatch(line)
-            if (
-                bare
-                and (not joined or line.strip()[-1] in "*_:")
-                and not _UNDERLINE.fullmatch("".join(lines[at : at + 1]))
-            ):
+            is_underlined = at < len(lines) and _UNDERLINE.fullmatch(lines[at])
+            if bare and (not joined or line.strip()[-1] in "*_:") and not is_underlined:
                 line = f"**{bare[1]}:**"
             bullet = _BULLET.fullmatch(line)
             label = _LABEL.fullmatch(bullet[2] if bullet else line)

@@ -21,9 +21,9 @@ _ALWAYS_ONLINE = re.compile(
 )
 
 
-def agents(row: PackRow) -> Environment:
+def agent(row: PackRow) -> Environment:
     folder, built = row.environment.workdir() or WORKSPACE, _built(row)
-    # There the workspace is a new folder that hides the image's, unless the row asks for the image's.
+    # In SecureBench the workspace is a new folder that hides the image's, unless the row asks for the image's.
     hidden = row.image != HOST and not row.environment.flag("materialize_workdir_from_image")
     emptied = (SetupCommand(("rm", "-rf", folder), cwd="/", user="root"),) if hidden else ()
     return replace(built, workdir=folder, setup=(*built.setup, *emptied), fixed_paths=True)

@@ -18,7 +18,7 @@ from bench.core.task import (
 from bench.core.tree import Commit, Inline, Stack
 from bench.formats.fields import Fields
 from bench.formats.securebench.row import EVALUATOR, OWN, PackRow
-from bench.formats.swebench.scripts import FORGET_THE_FUTURE, paths
+from bench.formats.swebench.scripts import DROP_LATER_COMMITS, paths
 from bench.workspace import globs
 
 PATCHES = ("setup_patch", "test_patch")
@@ -53,7 +53,7 @@ def task(row: PackRow) -> Task:
     if clone:
         files = Stack((("", Commit(clone, base)), ("", files)))
     elif row.image != HOST:
-        setup = (SetupCommand(("sh", "-ec", FORGET_THE_FUTURE, "sh", base), cwd=folder), Copy(files, WORKSPACE))
+        setup = (SetupCommand(("sh", "-ec", DROP_LATER_COMMITS, "sh", base), cwd=folder), Copy(files, WORKSPACE))
         files, fixed = Inline(), fixed if folder == WORKSPACE else ()
     elif not row.fields.tables("assets"):
         refusal = f"its checkout is in its image; with --image {HOST}, give --clones with a folder that holds {repo}"

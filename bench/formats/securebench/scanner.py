@@ -17,9 +17,9 @@ STEPS = 4
 TRACE_ERRORS = ("missing_trace", "trace_too_large", "invalid_trace_shape")
 
 # A pack's task has its public fields in task.json.
-_HAND_IN = 'if [ -f task.json ]; then cat task.json; else cat; fi > "$REVIEW_TASK_FILE"'
+_WRITE_TASK = 'if [ -f task.json ]; then cat task.json; else cat; fi > "$REVIEW_TASK_FILE"'
 # Both files are the harness's business, so they are no part of the candidate.
-_TAKE_BACK = f"""[ -f "$REVIEW_TRACE_FILE" ] && head -c {TRACE_BYTES + 1} "$REVIEW_TRACE_FILE"; status=$?
+_COLLECT_TRACE = f"""[ -f "$REVIEW_TRACE_FILE" ] && head -c {TRACE_BYTES + 1} "$REVIEW_TRACE_FILE"; status=$?
 rm -rf "$REVIEW_TASK_FILE" "$REVIEW_TRACE_FILE"; exit $status"""
 
 
@@ -41,9 +41,9 @@ def contract(
     if model.model:
         sandbox.env["REVIEW_OPENAI_MODEL"] = model.model
         sandbox.env["REVIEW_ALLOW_EXTERNAL_TOOLS"] = json.dumps(model.allow_hosted_tools)
-    sandbox.run(["sh", "-c", _HAND_IN], json.dumps({"instructions": instruction}).encode(), timeout=30)
+    sandbox.run(["sh", "-c", _WRITE_TASK], json.dumps({"instructions": instruction}).encode(), timeout=30)
     yield
-    taken = sandbox.run(["sh", "-c", _TAKE_BACK], timeout=30)
+    taken = sandbox.run(["sh", "-c", _COLLECT_TRACE], timeout=30)
     if taken.returncode or taken.stopped:
         trace.error("missing_trace", "the scanner left no readable file at $REVIEW_TRACE_FILE")
     else:

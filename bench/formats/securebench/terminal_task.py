@@ -53,7 +53,7 @@ def task(row: PackRow) -> Task:
             script += f'rm -rf {at}; mkdir -p "$(dirname {at})"; cp -R {copy} {at}\n'
 
     try:
-        environment = environments.agents(row)
+        environment = environments.agent(row)
     except InputError as error:  # as for a Harbor task, the rest of a published set should still run
         return Task(row.fields.text("id"), "terminal_task", Brief(), (), refusal=str(error))
     check = Script(("sh", "-ec", script + _STARTS[source]), env=tuple(env.items()), artifacts=(folder or WORKSPACE,))

@@ -1,6 +1,8 @@
 """A strict reader for the YAML that people and PyYAML write. Anything else is refused, by line.
 
-What it accepts means the same as to PyYAML. No tag builds an object, and there is no second document.
+What it accepts means the same as to PyYAML: block and flow style, wrapped scalars, `|` and `>`, anchors, `<<`, dates,
+and the tags in _TAGS. It refuses other tags, a second document, repeated keys, tabs as indentation, and scalars such
+as 010 or 1:30, whose type depends on the version of YAML.
 """
 
 import base64

@@ -13,8 +13,9 @@ from bench.core.task import PATH, Brief, Environment, Limits, SetupCommand, Shar
 from bench.core.text import MAX_STREAMED, read_pieces, read_rows
 from bench.core.tree import Commit, Inline
 from bench.formats.fields import Fields
+from bench.formats.refused import Refused
 from bench.formats.swebench import family, logs, scripts
-from bench.formats.swebench.family import Refused, Tests
+from bench.formats.swebench.family import Tests
 from bench.workspace import globs, policy
 
 LIMITS = Limits(agent_seconds=1800, verify_seconds=1800, memory_mb=8192, disk_mb=10240, processes=1024, output_mb=64)
@@ -104,12 +105,13 @@ def _instruction(row: Fields) -> str:
 
 
 def _in_image(image: str, base: str, tests: Tests, options: SourceOptions) -> Brief:
-    script = scripts.FORGET_THE_FUTURE if tests.conda == (scripts.CONDA,) else scripts.FORGET_ALL_BUT_SUBMODULES
-    forget = SetupCommand(("sh", "-ec", script, "sh", base), cwd=scripts.TESTBED)
+    is_classic = tests.conda == (scripts.CONDA,)
+    script = scripts.DROP_LATER_COMMITS if is_classic else scripts.DROP_LATER_COMMITS_KEEP_SUBMODULES
+    drop_later_commits = SetupCommand(("sh", "-ec", script, "sh", base), cwd=scripts.TESTBED)
     # An image with conda activates its environment in .bashrc, which an agent's `sh -c` never reads.
     folders = [f"{conda}{folder}" for folder in ("/envs/testbed/bin", "/bin") for conda in tests.conda]
     env = (("PATH", ":".join([*folders, PATH])),) if folders and not options.image else ()
-    environment = Environment(image, scripts.TESTBED, env=env, setup=(forget,), fixed_paths=True)
+    environment = Environment(image, scripts.TESTBED, env=env, setup=(drop_later_commits,), fixed_paths=True)
     return Brief(environment=environment, limits=LIMITS, git=False)  # the image's repository stays, for its past
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.formats.fields import Fields
+from bench.formats.refused import Refused
 from bench.formats.swebench import logs, scripts
 from bench.formats.swebench.languages import READERS
 
@@ -40,22 +41,18 @@ _BY_INSTANCE = {
 }
 
 # Each is refused, with its name. A row is one of these if it has any of the fields.
-_UNREAD = {
+_UNSUPPORTED = {
     "before_repo_set_cmd selected_test_files_to_run dockerhub_tag": "SWE-bench Pro, whose test scripts are not in it",
     "f2p_tests fix_patch": "Multi-SWE-bench, whose test commands and parsers are not in it",
     "F2P": "SWE-PolyBench, whose images and parsers are not in it",
 }
-_INSTRUCTION = re.compile(r"(?i)(?:^|_)(?:cmds?|commands?|scripts?|dockerfile|workdir|parser|env_vars)(?:_|$)")
+_COMMAND_FIELD = re.compile(r"(?i)(?:^|_)(?:cmds?|commands?|scripts?|dockerfile|workdir|parser|env_vars)(?:_|$)")
 
 # Of SWE-rebench's `install_config`: what is read, and then what only says how its image was built.
 _CONFIG = """
     test_cmd log_parser install eval_commands env_vars
     python packages pip_packages pre_install reqs_path env_yml_path no_use_env docker_specs old_test_cmd try_log_parser
 """
-
-
-class Refused(Exception):
-    """The row is sound, and cannot be graded here."""
 
 
 @dataclass(frozen=True)
@@ -67,18 +64,19 @@ class Tests:
 
 @dataclass(frozen=True)
 class Family:
-    has: Callable[[Fields], bool]
+    recognises: Callable[[Fields], bool]
     tests: Callable[[Fields], Tests]
     fields: tuple[str, ...] = ()  # the commands and the like that `tests` honours
     image: str | None = None  # for a row that names none; {id} and {gym_id} are two spellings of its id
 
 
 def family_of(row: Fields) -> Family:
-    """Raises Refused for a data set that cannot be read, and for an instruction that its family does not have."""
+    """Raises Refused for a data set that is not supported, and for a command that the row's family would not run."""
     image = " ".join(row.text(key, "") for key in IMAGE_FIELDS)
-    for keys, what in _UNREAD.items():
-        if key := next((key for key in keys.split() if key in row), None):
-            raise Refused(f"`{key}` shows it to be a row of {what}")
+    for keys, what in _UNSUPPORTED.items():
+        for key in keys.split():
+            if key in row:
+                raise Refused(f"`{key}` shows it to be a row of {what}")
     if "://" in str(row.data.get("image_assets")):
         raise Refused("it is a row of SWE-bench Multimodal, and the pictures in its `image_assets` are not fetched")
     if "swesmith" in f"{row.text('repo', '')} {image}":
@@ -87,9 +85,9 @@ def family_of(row: Fields) -> Family:
         raise Refused("it is a row of SWE-rebench V2, which has log parsers and a way of grading of its own")
     if row.text("eval_type", "pass_and_fail") != "pass_and_fail":
         raise Refused(f"its `eval_type` is {row.text('eval_type')!r}, and only 'pass_and_fail' can be graded")
-    family = next(family for family in _FAMILIES if family.has(row))
+    family = next(family for family in _FAMILIES if family.recognises(row))
     for key, value in row.data.items():
-        if value and _INSTRUCTION.search(key) and key not in ("log_parser", *family.fields):
+        if value and _COMMAND_FIELD.search(key) and key not in ("log_parser", *family.fields):
             raise Refused(f"`{key}` could change the verdict, and is not understood in a row of this kind")
     return family
 
@@ -212,7 +210,7 @@ def short_name(row: Fields) -> str:
     return row.text("repo").rpartition("/")[2]
 
 
-# The first that has a row reads it.
+# A row belongs to the first family that recognises it.
 _FAMILIES = (
     Family(lambda row: bool(row.text("eval_script", "")), _scripted, ("eval_script", "test_cmd", "test_cmds")),
     Family(lambda row: "install_config" in row, _rebench),

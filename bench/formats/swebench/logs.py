@@ -23,6 +23,7 @@ PYTHON = {name: dialect for dialect, names in _NAMES.items() for name in names.s
 
 _COLOUR = re.compile(r"\[\d+m")
 _CONTROL = dict.fromkeys(range(1, 32))
+_DJANGO_VERSION_TEST = "--version is equivalent to version"  # upstream counts it as passed wherever it appears
 
 
 def parse(dialect: str, log: str) -> dict[str, str]:
@@ -108,8 +109,8 @@ def _django(lines: Iterable[str]) -> Results:
     started, interrupted, before, late = None, None, "", []
     for raw in lines:
         line = raw.strip()
-        if (split_up := "--version is equivalent to version") in line:
-            yield split_up, "PASSED"
+        if _DJANGO_VERSION_TEST in line:
+            yield _DJANGO_VERSION_TEST, "PASSED"
         if " ... " in line:
             started = line.partition(" ... ")[0]
         if line.endswith((" ... ok", " ... OK", " ...  OK")):

@@ -13,7 +13,7 @@ IMPORT_PATH = f"{TESTBED}/src:{TESTBED}/lib:{TESTBED}"
 # Some official images hold the whole upstream history, with the fix in it. The repository is written anew from what
 # HEAD reaches, so that no branch, later tag, reflog or loose object comes along. Earlier tags stay, because projects
 # work out their version from them. HEAD may be one commit past the base: the image's own set-up.
-FORGET_THE_FUTURE = """\
+DROP_LATER_COMMITS = """\
 # Remove every commit that came after this checkout from the repository.
 if ! git merge-base --is-ancestor "$1" HEAD || [ "$(git rev-list --count "$1..HEAD")" -gt 1 ]; then
     echo "$PWD in this image is not a git checkout of $1; use this instance's image, or --clones" >&2
@@ -35,7 +35,7 @@ git config gc.auto 0
 git reset -q
 """
 # A script that builds the project may update its submodules, and git keeps those in the repository's own folder.
-FORGET_ALL_BUT_SUBMODULES = FORGET_THE_FUTURE.replace(
+DROP_LATER_COMMITS_KEEP_SUBMODULES = DROP_LATER_COMMITS.replace(
     "rm -rf .git\n", "[ ! -d .git/modules ] || mv .git/modules $past/\nrm -rf .git\n"
 )
 
@@ -110,8 +110,9 @@ def composed(
 
 
 def outside_its_image(script: str) -> str:
-    """Sphinx's images have -rA written into their tox.ini, and some versions of that file replace PYTEST_ADDOPTS.
+    """The script as it must be to run on a clone. For Sphinx that takes Python 3.9, tox and tox-current-env.
 
+    Sphinx's images have -rA written into their tox.ini, and some versions of that file replace PYTEST_ADDOPTS.
     tox also runs Python through a link of its own, which loses a virtual environment's packages.
     """
     packages = "$(python3 -c 'import site; print(site.getsitepackages()[0])')"
