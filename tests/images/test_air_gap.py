@@ -1,4 +1,4 @@
-"""Follows docs/air-gap.md: its commands run as they are written, each section on a machine of its own."""
+"""Follows "Across an air gap" in docs/images.md: each block of commands runs as written, on a machine of its own."""
 
 import re
 import shlex
@@ -39,7 +39,7 @@ class AirGapTest(WithRegistry, SandboxCase):
     @needs("tar", "sha256sum")
     @needs_loopback
     def test_the_page_leads_from_a_connected_machine_to_one_with_no_network(self):
-        page = (ROOT / "docs/air-gap.md").read_text("utf-8")
+        page = (ROOT / "docs/images.md").read_text("utf-8").partition("## Across an air gap")[2]
         connected, gapped, cluster = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
         near, far, local = self.tmp / "near", self.tmp / "far", self.tmp / "local"
         for name in ("one", "two"):
