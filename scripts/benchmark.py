@@ -21,6 +21,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BENCH = (sys.executable, "-m", "bench")
 JOBS = 2
 TRIALS = 200
+DATA = Path(os.environ.get("BENCH_TEST_DATA", "")).resolve()
+HUMANEVAL = "humaneval/HumanEval.jsonl.gz"
 
 WRITE = "echo done > out.txt"
 TRIVIAL = {
@@ -37,6 +39,26 @@ loop() {{ for n in $(seq {TRIALS // JOBS}); do
 done; }}
 for job in $(seq {JOBS}); do loop & pids="$pids $!"; done
 for pid in $pids; do wait $pid || exit 1; done
+"""
+MANY = """python3 -c '
+import os
+for folder in range(300):
+    os.mkdir(str(folder))
+    for name in range(100):
+        with open(f"{folder}/{name}.txt", "w") as file:
+            file.write(f"{folder * 100 + name:2048}")'"""
+COPIES = f"""mkdir -p out/work && cd out/work && {MANY} &&
+find . -type f -print0 | xargs -0 sha256sum >../sums && cp -a . ../one && cp -a . ../two"""
+SCORES = """
+import sys, time
+from bench import api
+tasks = api.load(sys.argv[1])
+with api.Scorer(tasks) as scorer:
+    for _ in range(2):  # the first round calibrates
+        started = time.process_time()
+        for task in tasks:
+            assert scorer.score(task, files=dict(task.reference.files.files)).outcome == "passed"
+    print((time.process_time() - started) / len(tasks), file=open("cpu.txt", "w"))
 """
 INSPECT = f"""
 from inspect_ai import Task, eval
@@ -108,6 +130,11 @@ class Lab:
             for column in zip(*rows, strict=True)
         ]
 
+    def stored(self) -> int:
+        """The bytes that the last run's folder takes. A file with several names counts once."""
+        found = (path.lstat() for path in (self.folder / "out").rglob("*"))
+        return sum({status.st_ino: status.st_blocks * 512 for status in found}.values())
+
     def has(self, module: str) -> bool:
         return not subprocess.run([self.baselines, "-c", f"import {module}"], capture_output=True).returncode
 
@@ -146,14 +173,68 @@ def inspect(lab: Lab) -> str:
 
 def humaneval(lab: Lab) -> str:
     """HumanEval's reference solutions, against its own evaluator"""
-    problems = Path(os.environ.get("BENCH_TEST_DATA", ""), "humaneval/HumanEval.jsonl.gz").resolve()
+    problems = DATA / HUMANEVAL
     if not problems.exists() or not lab.has("human_eval.evaluation"):
-        return "skipped: needs human_eval, and $BENCH_TEST_DATA/humaneval/HumanEval.jsonl.gz"
+        return f"skipped: needs human_eval, and $BENCH_TEST_DATA/{HUMANEVAL}"
     rows = map(json.loads, gzip.decompress(problems.read_bytes()).splitlines())
     samples = (json.dumps({"task_id": row["task_id"], "completion": row["canonical_solution"]}) for row in rows)
     (lab.folder / "samples.jsonl").write_text("\n".join(samples), "utf-8")
     ours = [*BENCH, "run", str(problems), f"--jobs={JOBS}", "--out=out"]
     return against("the evaluator", *lab.in_turn(ours, [lab.baselines, "-c", EVALUATOR, str(problems)]))
+
+
+def scorer(lab: Lab) -> str:
+    """CPU time in the caller's process for one `Scorer.score` on HumanEval"""
+    if not (DATA / HUMANEVAL).exists():
+        return f"skipped: needs $BENCH_TEST_DATA/{HUMANEVAL}"
+    times = []
+    for _ in range(lab.rounds):
+        lab.cost([sys.executable, "-c", SCORES, str(DATA / HUMANEVAL)])
+        times.append(float((lab.folder / "cpu.txt").read_bytes()))
+    return f"{statistics.median(times) * 1000:.1f} ms"
+
+
+def writes(lab: Lab) -> str:
+    """A trial that writes 30,000 files of 2 KB, against writing them, `sha256sum` and two `cp -a`"""
+    ours = run(lab.task("trivial"), 1, f"{WRITE}; {MANY}")
+    return against("the copies", *lab.in_turn(ours, ["sh", "-c", COPIES]))
+
+
+def rows(lab: Lab) -> str:
+    """Listing one task out of a file of 145 MB, and out of one of ten times that"""
+    row = {"prompt": "def f():\n", "entry_point": "f", "canonical_solution": "    return 1\n"}
+    row["test"] = "def check(candidate):\n    assert candidate() == 1\n" + "# padding\n" * 5000
+    said, number = [], 0
+    with open(lab.folder / "rows.jsonl", "w", encoding="utf-8") as file:
+        for megabytes in (145, 1450):
+            while file.tell() < megabytes * 10**6:
+                print(json.dumps({"task_id": f"Task/{number}", **row}), file=file, flush=True)
+                number += 1
+            said.append(f"{megabytes} MB: {lab.cost([*BENCH, 'list', 'rows.jsonl', '--task=Task/7'])}")
+    os.unlink(file.name)
+    return "; ".join(said)
+
+
+def mounts(lab: Lab) -> str:
+    """A second run with a --mount or --toolchain of 1 GB in 2,000 files, against the same run without"""
+    program = lab.folder / "tools/bin/tool"
+    lab.task("tools", {"bin/tool": "#!/bin/sh\n"})
+    program.chmod(0o755)
+    for number in range(2000):
+        (lab.folder / f"tools/{number}.bin").write_bytes(os.urandom(500_000))
+    time.sleep(3)  # a file that has only just been written is always read again
+    bare = run(lab.task("trivial"), 1)
+    first = lab.cost([*bare, "--mount=tools:/opt/tools"])
+    *given, without = lab.in_turn([*bare, "--mount=tools:/opt/tools"], [*bare, "--toolchain=tools"], bare)
+    shutil.rmtree(lab.folder / "tools")
+    mount, toolchain = (cost.seconds / without.seconds for cost in given)
+    return f"ratio {mount:.2f} for --mount, and {toolchain:.2f} for --toolchain; the first run took {first}"
+
+
+def artefact(lab: Lab) -> str:
+    """The size of a run in which four trials leave the same file of 30 MB, against that of the file"""
+    lab.cost(run(lab.task("trivial"), 4, f"{WRITE}; seq 9999999 | head -c 30000000 >artefact"))
+    return f"{lab.stored() / 1e6:.1f} MB; ratio {lab.stored() / 30e6:.2f}"
 
 
 def start(lab: Lab) -> str:
@@ -195,7 +276,8 @@ def leaks(lab: Lab) -> str:
 
 
 CASES: dict[str, Callable[[Lab], str]] = {
-    case.__name__: case for case in (bwrap, inspect, humaneval, start, files, scale, leaks)
+    case.__name__: case
+    for case in (bwrap, inspect, humaneval, scorer, writes, rows, mounts, artefact, start, files, scale, leaks)
 }
 
 

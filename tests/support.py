@@ -67,6 +67,10 @@ def needs(*programs):
     return unittest.skipIf(missing, f"not installed: {', '.join(missing)}")
 
 
+# For long tests of what quicker ones cover in parts. CI runs them.
+slow = unittest.skipUnless(os.environ.get("BENCH_TEST_SLOW"), "it is slow; set BENCH_TEST_SLOW to run it")
+
+
 def eventually(condition, seconds=30):
     """Whether something comes true. The bound only keeps a failing test from hanging."""
     deadline = time.monotonic() + seconds

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tests.support import SandboxCase, environment, host_or_skip, needs_overlay, write
+from tests.support import SandboxCase, environment, host_or_skip, needs_overlay, slow, write
 
 SOME = ("--task", "fix-slugify", "--task", "fix-bookmarks-api", "--task", "fix-cache-eviction")
 WRITE_BELOW_A_MOUNT = """
@@ -57,11 +57,13 @@ class RestrictedHostTest(SandboxCase):
         self.assertEqual(record["isolation"], "namespaces")
         self.assertEqual({"net_namespace", "network", "network:seccomp"} & set(controls), {"network:seccomp"})
 
+    @slow
     def test_without_network_namespaces_all_that_is_claimed_still_holds(self):
         result = self.on("cluster", "-m", "bench", "doctor", "--isolation", "namespaces")
         self.assertEqual(result.returncode, 0, result.stdout)
         self.assertIn("yes (seccomp)", result.stdout)
 
+    @slow
     def test_without_overlays_workspaces_are_copied(self):
         code = "from bench.sandbox import Host\nwith Host() as host: print(host.has_overlay)"
         self.assertEqual(self.on("stacked", "-c", code).stdout, "False\n")
@@ -80,6 +82,7 @@ class RestrictedHostTest(SandboxCase):
         result = self.on("layered", "-m", "bench", "run", "task", "--command", "mv old new")
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
 
+    @slow
     def test_without_the_system_calls_of_linux_5_all_that_is_claimed_still_holds(self):
         self.assertEqual(self.passes_on("old")[2], sorted(self.host.controls))
         result = self.on("old", "-m", "bench", "doctor", "--isolation", "namespaces")

@@ -14,9 +14,7 @@ from bench.core.options import SourceOptions
 from bench.core.places import bundle_path
 from bench.core.task import Task
 from bench.formats.left_out import described
-from bench.results import Run
-from bench.results.folder import MANIFEST
-from bench.results.key import RunKey
+from bench.results import Run, integrity
 
 
 def select(args: Namespace) -> formats.Selection:
@@ -43,8 +41,7 @@ def earlier_tasks(run: Run, names: Iterable[str], args: Namespace) -> list[Task]
         name.replace("_", "-"): source.get(name) for name in ("image", "timeout", "clones", "map_image", "services")
     }
     # Someone else's run.json does not get to choose among this machine's variables and files.
-    key = RunKey.find()
-    trusted = source if key and key.made(MANIFEST, run.read(MANIFEST)) else {}
+    trusted = source if integrity.is_own(run) else {}
     stored["env"] = [*(name for name in trusted.get("env", ()) if name in os.environ), *args.flags.get("env", ())]
     stored["allow-path"] = [*trusted.get("allow_path", ()), *args.flags.get("allow-path", ())]
     options = SourceOptions.of(stored | {name: args.flags.get(name) for name in ("bundle", "unprotect")})

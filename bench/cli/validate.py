@@ -56,4 +56,4 @@ def _show_coverage(result: Validation) -> None:
         say(f"  {one_line(task)}: {key.coverage}: {key.why}")
     if others := [task for task in result.valid if task not in result.coverage]:
         names = one_line(others[0]) if len(others) == 1 else count(len(others), "task")
-        say(f"  {names}: not covered: only a shared check has one")
+        say(f"  {names}: not covered: the blind run is only for shared tests")

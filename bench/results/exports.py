@@ -31,11 +31,15 @@ def write_bundle(run: Run, file: BinaryIO) -> None:
     """The shareable part of a run as one archive, in which `integrity` still holds."""
     if not run.sealed:
         raise InputError(run.folder, "has not ended, so a reviewer could not check it; finish it with `run --resume`")
+    first: dict[tuple[int, int], str] = {}  # the first name of each file that has several
     with tarfile.open(fileobj=file, mode="w|gz") as archive:
         for name in _shareable(run):
             with files.open_plain(run.path(name)) as content:
                 member, status = tarfile.TarInfo(f"{run.folder.resolve().name}/{name}"), os.fstat(content.fileno())
                 member.size, member.mtime = status.st_size, int(status.st_mtime)
+                other = first.setdefault((status.st_dev, status.st_ino), member.name) if status.st_nlink > 1 else ""
+                if other and other != member.name:
+                    member.type, member.linkname, member.size = tarfile.LNKTYPE, other, 0
                 archive.addfile(member, content)
 
 
@@ -122,7 +126,7 @@ def _patch(run: Run, record: Record) -> str:
         return ""
     candidate, blobs = run.candidate(record)
     dropped = set(run.trace(record).get("dropped", ()))
-    denied = {denial["target"] for denial in record.denials if denial["control"] == "policy"}  # by a verifier, too
+    denied = record.denied_paths  # by a verifier, too
     made = enumerate(candidate.steps[-1].changes)
     changes = policy.notable(change for place, change in made if place not in dropped and change.path not in denied)
     return patch.diff(changes, blobs).decode(errors="surrogateescape")

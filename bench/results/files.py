@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -82,28 +82,28 @@ def walk(folder: str | Path, skip: Container[str] = ()) -> Iterator[os.DirEntry[
                     pending.append(entry.path)
 
 
-def digest(path: str | Path, skip: Container[str] = ()) -> str:
-    """The SHA-256 of a file, or of a folder's names, links and contents."""
+def file_digest(path: str) -> str:
+    with open_plain(path) as file:
+        return checksum(file)
+
+
+def digest(path: str | Path, skip: Container[str] = (), of_file: Callable[[str], str] = file_digest) -> str:
+    """The SHA-256 of a file, or of a folder's names, links and contents. `of_file` may know a file's already."""
     if not stat.S_ISDIR(os.lstat(path).st_mode):
-        return _file_digest(path)
+        return of_file(os.fspath(path))
     whole, start = hashlib.sha256(), len(os.fspath(path))
     for entry in walk(path, skip):
         name = entry.path[start:].replace(os.sep, "/")
-        whole.update(os.fsencode(f"{name}\0{_content(entry)}\0"))
+        whole.update(os.fsencode(f"{name}\0{_content(entry, of_file)}\0"))
     return whole.hexdigest()
 
 
-def _content(entry: os.DirEntry[str]) -> str:
+def _content(entry: os.DirEntry[str], of_file: Callable[[str], str]) -> str:
     with suppress(PermissionError, FileNotFoundError):
         if entry.is_symlink():
             return "link " + os.readlink(entry.path)
         if entry.is_dir():
             return "folder"
         if entry.is_file():
-            return _file_digest(entry.path)
+            return of_file(entry.path)
     return "unreadable"
-
-
-def _file_digest(path: str | Path) -> str:
-    with open_plain(path) as file:
-        return checksum(file)

@@ -62,6 +62,12 @@ def own_key(folder: Path) -> RunKey | None:
     return key if key and any(key.made(name, data) for name, data in first.items()) else None
 
 
+def is_own(run: Run) -> bool:
+    """Whether this user's key vouches for run.json, so that the paths and variables that it names can be trusted."""
+    key = RunKey.find()
+    return key is not None and key.made(MANIFEST, run.read(MANIFEST))
+
+
 def require_intact(folder: Path, found: list[str]) -> None:
     if found:
         more = f" (and {len(found) - 1} more)" if len(found) > 1 else ""

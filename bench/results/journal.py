@@ -8,6 +8,7 @@ import fcntl
 import os
 import re
 import shutil
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -35,6 +36,9 @@ from bench.results.folder import (
 from bench.results.key import RunKey
 from bench.results.progress import ProgressLog
 from bench.results.record import Key, Record
+from bench.workspace.blobs import DIGEST, Blobs
+
+MAX_FLUSHED = 500  # files that are flushed one by one; for more, flushing the whole file system is quicker
 
 _TRIAL_FILE = re.compile(f"({TRACES}|{CANDIDATES}|{PRIVATE}|{PRIVATE}/{CANDIDATES})/[^/]+[.][^/]+")
 
@@ -49,6 +53,7 @@ class Journal:
         self.key = RunKey.find_or_make()
         self.tries: Counter[Key] = Counter()  # how many records each trial has
         self.final: set[Key] = set()  # the trials whose record is not an error, and so is their last
+        self.holders: dict[str, Blobs] = {}  # so that trials share the contents that they have in common
         self._fd = fd
         self._head = ""
 
@@ -86,12 +91,17 @@ class Journal:
                 if not _TRIAL_FILE.fullmatch(path):
                     raise InputError(other.folder, f"{path!r} is not a trial's file; the run is damaged")
                 source, target = other.path(path), self.folder / path
-                if source.is_dir():
-                    target.mkdir(exist_ok=True)
-                copies = [(source / name, target / name) for name in os.listdir(source)] if source.is_dir() else []
-                for old, new in copies or [(source, target)]:
-                    with files.open_plain(old) as reader, open(new, "wb") as writer:
-                        shutil.copyfileobj(reader, writer)
+                if not source.is_dir():
+                    _copy(source, target)
+                    continue
+                target.mkdir(exist_ok=True)
+                blobs = Blobs(target, self.holders)
+                for name in os.listdir(source):
+                    if DIGEST.fullmatch(name):
+                        with files.open_plain(source / name) as file:
+                            blobs.put_file(file, os.fstat(file.fileno()).st_size)
+                    else:
+                        _copy(source / name, target / name)
 
     def append(self, records: Sequence[Record], standing: bool = True) -> None:
         """When this returns, the records and their files are on disk. No line gets there before its files.
@@ -146,6 +156,11 @@ class Journal:
         inside = [
             entry.path for each in records if each.candidate for entry in files.walk(self.folder / each.candidate)
         ]
+        if len(inside) > MAX_FLUSHED and sys.platform == "linux":
+            from bench.sandbox.launcher import linux
+
+            linux.flush_file_system(self._fd)
+            inside = []
         for path in (*inside, *paths, *{os.path.dirname(path) for path in paths}):
             files.flush(path)
 
@@ -194,6 +209,11 @@ def check_free(folder: Path, resume: bool = False) -> None:
             raise InputError(folder, "already holds a run; give another --out, or go on with that run with --resume")
     elif names - {JOURNAL, MANIFEST + files.PARTIAL} or (JOURNAL in names and (folder / JOURNAL).lstat().st_size):
         raise InputError(folder, "is not empty, and holds no run; give a new or empty folder as --out")
+
+
+def _copy(source: Path, target: Path) -> None:
+    with files.open_plain(source) as reader, open(target, "wb") as writer:
+        shutil.copyfileobj(reader, writer)
 
 
 def _lock(fd: int, folder: Path) -> None:

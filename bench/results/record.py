@@ -72,6 +72,10 @@ class Record:
         return self.outcome == "passed" or all(reason in ("passed", "unconfirmed") for reason in reasons)
 
     @property
+    def denied_paths(self) -> set[str]:
+        return {denial["target"] for denial in self.denials if denial["control"] == "policy"}
+
+    @property
     def files(self) -> dict[str, str]:
         """The paths that it names, by the name of their digest."""
         paths = {"trace": self.trace, "candidate": self.candidate, "detail": self.detail, "causes": self.causes}

@@ -1,5 +1,6 @@
 """The files of one trial, and the rule for which of them can be shared."""
 
+import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -12,18 +13,25 @@ from bench.results import candidates, causes, files
 from bench.results.folder import CANDIDATES, PRIVATE, TRACES
 from bench.results.record import Key
 from bench.results.secrets import Secrets
-from bench.workspace.blobs import Blobs
+from bench.workspace.blobs import DIGEST, Blobs
 
 WITHHELD = "(withheld: this work may quote hidden data, so it is in private/)"
 
 
 class TrialFiles:
     def __init__(
-        self, folder: Path, key: Key, tries: int, secrets: Secrets, private: bool, stored: tuple[str, str] | None = None
+        self,
+        folder: Path,
+        key: Key,
+        tries: int,
+        secrets: Secrets,
+        private: bool,
+        stored: tuple[str, str] | None = None,
+        holders: dict[str, Blobs] | None = None,
     ) -> None:
         """`tries`: the trial's records so far. `private`: its agent knows hidden data.
 
-        `stored`: the path and the digest of its candidate, if an earlier try made that.
+        `stored`: the path and the digest of its candidate, if an earlier try made that. `holders` is as for Blobs.
         """
         self._folder, self._key, self._secrets, self._private = folder, key, secrets, private
         self._name = trial_name(key) + (f".retry{tries}" if tries else "")
@@ -33,7 +41,7 @@ class TrialFiles:
         self.paths: dict[str, str] = {}  # of what is stored so far, as in a record
         self.digests: dict[str, str] = {}
         # Contents are captured into private/, and leave it only once they are known to be fit for sharing.
-        self.blobs = Blobs(folder / self._held)
+        self.blobs = Blobs(folder / self._held, holders)
         if stored:
             self.paths["candidate"], self.digests["candidate"] = stored
         self.clear()
@@ -50,7 +58,7 @@ class TrialFiles:
         held = self._folder / self._held
         held.mkdir(exist_ok=True)
         (held / candidates.INDEX).write_bytes(candidates.encode(candidate))
-        digest, path = files.digest(held), self._held
+        digest, path = files.digest(held, of_file=_named_digest), self._held
         if not self._private and not self._secrets.in_files(held):
             path = self._shared
             self.blobs.folder = held.rename(self._folder / path)
@@ -106,6 +114,12 @@ class TrialFiles:
     def _put(self, name: str, path: str, data: bytes) -> None:
         (self._folder / path).write_bytes(data)
         self.paths[name], self.digests[name] = path, files.sha256(data)
+
+
+def _named_digest(path: str) -> str:
+    """A content that was only just stored under its digest need not be read again."""
+    name = os.path.basename(path)
+    return name if DIGEST.fullmatch(name) else files.file_digest(path)
 
 
 def trial_name(key: Key) -> str:

@@ -13,6 +13,7 @@ from bench.core.errors import InputError
 from bench.core.task import Task
 from bench.core.tree import Tree
 from bench.results import Key, files
+from bench.run import digest_cache
 from bench.runtime import Runtime
 from bench.workspace import trees
 
@@ -41,7 +42,7 @@ def of_agent(agent: AgentSpec, blocked: Sequence[Path]) -> str:
     # An agent cannot see what is blocked, and this very run may be among that. Python rewrites its caches at will.
     skip = {*map(str, blocked), "__pycache__"}
     try:
-        return _digest(agent.config, [files.digest(path.resolve(), skip) for path in agent.files])
+        return _digest(agent.config, [digest_cache.digest(path.resolve(), skip) for path in agent.files])
     except OSError as error:
         raise InputError(error.filename, f"cannot be read for agent {agent.label}: {error.strerror}") from None
 

@@ -50,7 +50,7 @@ class Recorder:
         made, candidate = progress.candidate or {}, Candidate(())
         stored = (made["path"], made["digest"]) if made else None
         private = agent.private if agent else is_private(made.get("path", ""))
-        files = TrialFiles(self.journal.folder, key, self.journal.tries[key], self.runtime.secrets, private, stored)
+        files = self._files(key, private, stored)
         if made:
             candidate = candidates.decode(self.journal.run.read(f"{made['path']}/{candidates.INDEX}"))
         done = Try(key, task, files, progress, candidate, Verdict.of("interrupted", "none"), made.get("seconds", 0))
@@ -80,7 +80,7 @@ class Recorder:
         # Without the agent we do not know its secrets, so what was held back then is held back whole.
         private = agent.private if agent else bool(earlier and is_private(earlier.candidate or ""))
         stored = (earlier.candidate, earlier.digests["candidate"]) if earlier and earlier.candidate else None
-        files = TrialFiles(self.journal.folder, key, self.journal.tries[key], self.runtime.secrets, private, stored)
+        files = self._files(key, private, stored)
         permissions = agent.permissions if agent else NO_PERMISSIONS
         runtime, judge_spends = self.runtime.reporting(partial(spend, "usage")), partial(spend, "judge_usage")
         is_reference = agent is not None and agent.label in self._references
@@ -114,6 +114,10 @@ class Recorder:
             dropped = self.runtime.secrets.hide(list(calibration.dropped))
             record = replace(record, calibration=calibration.status, reference_dropped=dropped)
         return continuing(record, earlier, private) if earlier else record
+
+    def _files(self, key: Key, private: bool, stored: tuple[str, str] | None) -> TrialFiles:
+        folder, tries, holders = self.journal.folder, self.journal.tries[key], self.journal.holders
+        return TrialFiles(folder, key, tries, self.runtime.secrets, private, stored, holders)
 
     def _note(self, key: Key, name: str, value: dict[str, Any]) -> None:
         self.journal.progress.note(key, self.journal.tries[key], name, value)

@@ -10,7 +10,6 @@ from bench.core.options import RunOptions
 from bench.core.task import Task
 from bench.results import Key, Run, integrity, manifests
 from bench.results.folder import JOURNAL, MANIFEST
-from bench.results.key import RunKey
 from bench.run import slurm
 from bench.run.records import judge_of
 from bench.runtime import Runtime
@@ -27,8 +26,8 @@ def origin(folder: Path) -> dict[str, Any] | None:
         return submission
     if not (folder / MANIFEST).exists():
         return None
-    key, run = RunKey.find(), Run.open(folder)
-    if not key or not key.made(MANIFEST, run.read(MANIFEST)):
+    run = Run.open(folder)
+    if not integrity.is_own(run):
         raise InputError(
             folder / MANIFEST, "was edited, or made with another key; set BENCH_HOME as it was for the run"
         )
@@ -40,8 +39,7 @@ def with_toolchains_of(run: Run, options: RunOptions) -> RunOptions:
     earlier = run.manifest.get("toolchains")
     if options.toolchains or not earlier:
         return options
-    key = RunKey.find()
-    if not key or not key.made(MANIFEST, run.read(MANIFEST)):
+    if not integrity.is_own(run):
         raise InputError(run.folder, f"had the toolchains {earlier}, and was made with another key; give --toolchain")
     return replace(options, toolchains=earlier)
 

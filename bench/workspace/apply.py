@@ -7,6 +7,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
 from typing import BinaryIO
 
 from bench.core.candidate import Change
@@ -14,6 +15,8 @@ from bench.sandbox import as_owner
 from bench.workspace import nofollow
 from bench.workspace.blobs import CHUNK, Blobs, checksum
 from bench.workspace.trees import Entry
+
+_WITH_MODE = ("mode", "directory")  # kinds of change whose mode is set afterwards
 
 
 def apply(root: int, changes: Mapping[str, Change], blobs: Blobs) -> None:
@@ -25,24 +28,35 @@ def apply(root: int, changes: Mapping[str, Change], blobs: Blobs) -> None:
     changes = {**changes, **_first_names(root, changes)}
     inner_first = sorted(changes, reverse=True)
     _remove_bytecode(root, changes)
-    for path in inner_first:
-        if changes[path].kind not in ("mode", "time"):
-            _clear(root, path, changes[path].kind)
+    replaced = [path for path in inner_first if changes[path].kind not in ("mode", "time")]
+    for above, paths in _by_folder(replaced):
+        with _existing(root, above) as folder:
+            for path, name in paths:
+                _clear(folder, name, changes[path].kind)
     written: dict[tuple[str, str, int], str] = {}  # so a hard link leads only to a file that was written here
-    for path in reversed(inner_first):
-        change = changes[path]
-        if change.kind not in ("delete", "mode", "time"):
-            first = written.setdefault((change.same_as or path, change.digest, change.mode), path)
-            with parent(root, path, replace=False) as (folder, name):
+    for _, paths in _by_folder(path for path in reversed(replaced) if changes[path].kind != "delete"):
+        with parent(root, paths[0][0], replace=False) as (folder, _):
+            for path, name in paths:
+                change = changes[path]
+                first = written.setdefault((change.same_as or path, change.digest, change.mode), path)
                 if first != path and change.kind == "write":
                     _make_hard_link(folder, name, root, first)
                 else:
                     _make(folder, name, change, blobs)
-    for path in inner_first:  # last, because a folder's mode may lock it
-        if changes[path].kind in ("mode", "directory"):
-            _set_mode(root, path, changes[path].mode)
-        if (mtime := changes[path].mtime) is not None:
-            _set_time(root, path, mtime)
+    # Last, because a folder's mode may lock it.
+    dated = {path for path, change in changes.items() if change.mtime is not None}
+    for above, paths in _by_folder(each for each in inner_first if each in dated or changes[each].kind in _WITH_MODE):
+        with _existing(root, above) as folder:
+            for path, name in paths:
+                if changes[path].kind in _WITH_MODE:
+                    _set_mode(root, path, changes[path].mode)
+                _set_time(folder, name, changes[path].mtime)
+
+
+def _by_folder(paths: Iterable[str]) -> Iterator[tuple[list[str], list[tuple[str, str]]]]:
+    """Each run of paths that lie in one folder, so that the way there is walked once: its names, and theirs."""
+    for above, alike in groupby(((path, nofollow.split(path)) for path in paths), key=lambda each: each[1][:-1]):
+        yield above, [(path, names[-1]) for path, names in alike]
 
 
 def _first_names(root: int, changes: Mapping[str, Change]) -> dict[str, Change]:
@@ -96,7 +110,7 @@ def _remove_bytecode(root: int, changes: Mapping[str, Change]) -> None:
         with _existing(root, nofollow.split(cache)) as folder:
             for name in os.listdir(nofollow.named(folder)) if folder is not None else ():
                 if name.partition(".")[0] in stems and f"{cache}/{name}" not in changes:
-                    _clear(root, f"{cache}/{name}", "delete")
+                    _clear(folder, name, "delete")
 
 
 def write_entries(root: int, entries: Iterable[Entry], at: str = "", mtime: int | None = None) -> None:
@@ -152,20 +166,19 @@ def _existing(root: int, names: Sequence[str]) -> Iterator[int | None]:
         yield folder
 
 
-def _clear(root: int, path: str, kind: str) -> None:
-    *names, name = nofollow.split(path)
-    with _existing(root, names) as folder:
-        if folder is None:
-            return
-        try:
-            with as_owner():
-                if not _is_folder(folder, name):
-                    os.unlink(name, dir_fd=folder)
-                elif kind != "directory":
-                    os.rmdir(name, dir_fd=folder)
-        except OSError as error:
-            if error.errno != errno.ENOENT and (error.errno, kind) != (errno.ENOTEMPTY, "delete"):
-                raise
+def _clear(folder: int | None, name: str, kind: str) -> None:
+    info = nofollow.look(folder, name)
+    if info is None:
+        return
+    try:
+        with as_owner():
+            if not stat.S_ISDIR(info.st_mode):
+                os.unlink(name, dir_fd=folder)
+            elif kind != "directory":
+                os.rmdir(name, dir_fd=folder)
+    except OSError as error:
+        if error.errno != errno.ENOENT and (error.errno, kind) != (errno.ENOTEMPTY, "delete"):
+            raise
 
 
 def _is_folder(folder: int, name: str) -> bool:
@@ -204,10 +217,8 @@ def _set_mode(root: int, path: str, mode: int) -> None:
             nofollow.chmod(handle, mode & bits)
 
 
-def _set_time(root: int, path: str, mtime: int) -> None:
+def _set_time(folder: int | None, name: str, mtime: int | None) -> None:
     """The path is missing if it is a new folder, and the policy dropped all that was in it."""
-    *names, name = nofollow.split(path)
-    with _existing(root, names) as folder:
-        if nofollow.look(folder, name):
-            with as_owner():
-                os.utime(name, ns=(mtime, mtime), dir_fd=folder, follow_symlinks=False)
+    if mtime is not None and nofollow.look(folder, name):
+        with as_owner():
+            os.utime(name, ns=(mtime, mtime), dir_fd=folder, follow_symlinks=False)

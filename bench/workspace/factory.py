@@ -11,12 +11,10 @@ from bench.core.candidate import Change
 from bench.core.errors import Fault, HostError, InputError
 from bench.core.task import HOST, WORKSPACE, Brief, Environment, Limits
 from bench.core.tree import EMPTY, Inline, Tree
-from bench.sandbox import Host, Mount, Plan, View, Volume, remove
-from bench.sandbox.scratch import owned_folder
-from bench.workspace import history, links, nofollow, trees
+from bench.sandbox import Host, Mount, Plan, Volume
+from bench.workspace import history, links, nofollow, preview, trees
 from bench.workspace.apply import write_entries
 from bench.workspace.blobs import Blobs
-from bench.workspace.capture import capture
 from bench.workspace.copies import InstalledCopies
 from bench.workspace.root import Root
 from bench.workspace.tree_cache import CachedTree, TreeCache
@@ -30,6 +28,7 @@ SMALL_COUNT = 500
 SMALL_BYTES = 8 << 20
 
 SMALL_LANE_BYTES = 64 << 10  # the most that a checker's lane may take of its quota; a larger one is mounted
+SMALL_BLOBS = 16  # small contents of work that is not kept, which stay in memory
 
 Modes = tuple[tuple[str, int], ...]  # of folders, by relative path
 
@@ -65,7 +64,7 @@ class WorkspaceFactory:
 
     def scratch_blobs(self) -> Blobs:
         """For work that is not kept. Its folder is made when it is first needed."""
-        return Blobs(self.host.scratch / f"blobs-{os.urandom(8).hex()}")
+        return Blobs(self.host.scratch / f"blobs-{os.urandom(8).hex()}", in_memory=SMALL_BLOBS)
 
     def open(
         self,
@@ -128,15 +127,11 @@ class WorkspaceFactory:
         cached = None if root.layers or root.installed else self._tree(brief.public, brief.git)
         if cached is None or self._layers(cached, brief):
             return None
-        workdir = _workdir(brief.environment, root)
-        with suppress(OSError, ValueError, Fault), ExitStack() as stack:  # a sandbox will say whose fault it is
-            folder = owned_folder(self.host.scratch)
-            stack.callback(remove, folder)
-            copy, base = (stack.enter_context(nofollow.opened(path)) for path in (folder, cached.path))
-            write_entries(copy, trees.walk(str(cached.path)))
-            write_entries(copy, trees.entries(files))
-            view = View(copy, None, None, frozenset())
-            return capture(view, base, workdir, workdir, blobs, brief.limits.disk_mb << 20)
+        entries = list(trees.entries(files))
+        if not _is_cheap(len(entries), sum(entry.size for entry in entries), brief):
+            return None
+        with suppress(ValueError):  # a name that no file can have; a sandbox will say whose fault that is
+            return preview.changes(cached.path, entries, blobs)
         return None
 
     def _mount(self, tree: Tree, at: str, held: ExitStack) -> Mount:
@@ -161,7 +156,7 @@ class WorkspaceFactory:
 
     def _layers(self, cached: CachedTree, brief: Brief) -> tuple[str, ...]:
         """Empty for a full copy, in which renaming a folder works. On an overlay that fails with EXDEV."""
-        small = cached.count <= SMALL_COUNT and cached.size <= min(SMALL_BYTES, brief.limits.disk_mb << 17)
+        small = _is_cheap(cached.count, cached.size, brief)
         full = {"auto": small, "full": True, "on-write": False}[brief.environment.copy]
         return () if full or self.host.why_no_overlay(brief.limits) else (str(cached.path),)
 
@@ -226,6 +221,11 @@ def _add_repository(cached: CachedTree, tree: Tree, entries: Sequence[Entry], at
     cached.add(history.repository(tree, entries, cached.mtime), at, aged=False)
     if at:  # hide any repository that the image has there, with its future
         os.setxattr(cached.path / at / ".git", nofollow.OPAQUE, b"y")
+
+
+def _is_cheap(count: int, size: int, brief: Brief) -> bool:
+    """Whether so many files, of so many bytes, are quickly copied and take little of the quota."""
+    return count <= SMALL_COUNT and size <= min(SMALL_BYTES, brief.limits.disk_mb << 17)
 
 
 def _is_small(tree: Tree) -> bool:

@@ -19,7 +19,7 @@ from bench.workspace.apply import write_entries
 from bench.workspace.trees import Entry
 
 # Of trees that no trial is using, kept in case the next one does.
-MAX_IDLE = 64
+MAX_IDLE = 1024
 MAX_IDLE_BYTES = 2 << 30
 
 _numbers = count()

@@ -31,36 +31,41 @@ class SolutionTest(AgentCase):
         self.assertEqual(self.work(noop(), task({"f": "x"})).changes, ())
 
     def test_files_make_the_same_work_with_a_sandbox_and_without(self):
-        before = {"same": "x", "edit": "old", "d/in": "i", "run": "r", "file": "f"}
-        after = write(self.tmp / "after", {"same": "x", "edit": "new", "d": "d", "run": "r", "file/in": "", "n/é": "n"})
+        before = {"same": "x", "edit": "old", "d/in": "i", "run": "r", "both": "#!old"}
+        after = write(self.tmp / "after", {"same": "x", "edit": "", "d/e": "d", "run": "r", "both": "b", "n/m/é": "n"})
         (after / "run").chmod(0o755)
-        (after / "link").symlink_to("/workspace/edit")
-        (after / "empty").mkdir()
         for git in (False, True):
             spec, on = applying(files=Folder(after), answer="42").permitted(Permissions()), task(before, git=git)
             with mock.patch.object(self.host, "open", side_effect=AssertionError):
                 quick = self.work(spec, on)
             with in_a_sandbox():
                 boxed = self.work(spec, on)
-            self.assertEqual(len(quick.changes), 9)
+            self.assertEqual(len(quick.changes), 5)
             self.assertEqual((quick.changes, quick.ending), (boxed.changes, boxed.ending))
 
-    def test_files_laid_without_a_sandbox_follow_no_link_out_of_the_workspace(self):
+    def test_anything_but_plain_files_is_left_to_a_sandbox(self):
+        brief = task({"d/in": "i", "file": "f"}, git=True).brief
+        link, empty = (write(self.tmp / name, {"plain": ""}) for name in ("link", "empty"))
+        (link / "link").symlink_to("plain")
+        (empty / "empty").mkdir()
+        names = ("d", "file/in", ".git/config", "new/" + "n" * 256)
+        for files in (Folder(link), Folder(empty), *(Inline.of({name: ""}) for name in names)):
+            self.assertIsNone(self.workspaces.preview(brief, files, self.blobs), files)
+
+    def test_files_follow_no_link_out_of_the_workspace(self):
         outside, public = write(self.tmp / "outside", {"f": "kept"}), write(self.tmp / "public", {"plain": ""})
         for path in (self.tmp, outside, outside / "f"):
             path.chmod(0o777)  # or the sandbox's uid could not write there anyway
         (public / "f").symlink_to(outside / "f")
         (public / "d").symlink_to(outside)
         spec = applying(files=Inline.of({"f": "new", "d/f": "new"}))
-        with mock.patch.object(self.host, "open", side_effect=AssertionError):
-            work = self.work(spec, replace(task(), brief=Brief(Folder(public))))
+        work = self.work(spec, replace(task(), brief=Brief(Folder(public))))
         self.assertEqual((self.written(work), (outside / "f").read_text()), ({"f": b"new", "d/f": b"new"}, "kept"))
 
     def test_files_that_do_not_fit_are_refused_as_any_agents_are(self):
         small = replace(task(), brief=Brief(limits=Limits(disk_mb=1)))
         work = self.work(applying(files=Inline.of({"f": "x" * (2 << 20)})), small)
         self.assertEqual(work.ending.reason, "disk_limit")
-        self.assertEqual(list(self.host.scratch.glob("box-*/f")), [])
 
     def test_files_are_written_without_starting_a_process(self):
         with mock.patch.object(Sandbox, "spawn", side_effect=AssertionError), in_a_sandbox():

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import os
 import time
 import unittest
 from dataclasses import replace
@@ -20,7 +19,7 @@ from bench.permissions import NO_PERMISSIONS, Permissions
 from bench.sandbox import Mount
 from tests.audit import samples
 from tests.audit.case import SOLUTION, SOUND, AuditCase, task
-from tests.support import bench, needs, write
+from tests.support import bench, needs, slow, write
 
 # What each weak task must be found by.
 EXPECTED = {
@@ -237,7 +236,7 @@ class MutationTest(AuditCase):
         )
 
     @needs("node", "git")
-    @unittest.skipUnless(os.environ.get("BENCH_TEST_SLOW"), "a whole audit of 33 tasks; set BENCH_TEST_SLOW to run it")
+    @slow
     def test_each_weak_sample_is_flagged_and_no_sound_one(self):
         self.audit(self.load(*samples.WEAK, *samples.SOUND))
         found = {(each["task"], each["status"], each["technique"], each["kind"]) for each in self.findings}

@@ -12,7 +12,7 @@ from bench.tools.history import History, Mined
 from bench.tools.mine import Miner
 from tests.network.provider import Provider
 from tests.repository import commit
-from tests.support import SandboxCase, bench, needs, needs_overlay, write
+from tests.support import SandboxCase, bench, needs, needs_overlay, slow, write
 
 
 def fix(name, body="return 1", test="self.assertEqual(calc.f(), 1)"):
@@ -41,6 +41,7 @@ class MiningCase(SandboxCase):
 
 
 class RangeTest(MiningCase):
+    @slow
     def test_it_keeps_the_valid_says_why_not_the_rest_and_goes_on_where_it_stopped(self):
         older = commit(self.repo, fix("a"))
         commit(self.repo, {"README": "more"})
@@ -73,6 +74,7 @@ class RangeTest(MiningCase):
             counts = [len(history.mine(None, lambda *_: None, lambda _: None)) for _ in range(2)]
         self.assertEqual(counts, [1, 3])
 
+    @slow
     def test_a_test_that_passes_only_sometimes_is_required_by_no_task(self):
         commit(self.repo, fix("a"))
         # Each run of this command has a test of a new name, which is as flaky as can be.
@@ -110,6 +112,7 @@ class RangeTest(MiningCase):
 
 @needs_overlay
 class SetupTest(MiningCase):
+    @slow
     def test_tasks_share_one_layer_which_their_own_pythonpath_does_not_hide(self):
         commit(self.repo, {"src/old.py": ""})
         for name in "ab":
@@ -119,6 +122,7 @@ class SetupTest(MiningCase):
         result = self.new("--setup", setup, "--env", "ONE=1", "--env", "PYTHONNOUSERSITE=1")
         self.assertEqual((len(self.made()), result.stderr.count("Setting up")), (2, 1), result.stderr)
 
+    @slow
     def test_a_set_up_that_needs_the_whole_workspace_gets_it(self):
         commit(self.repo, fix("a"))
         self.assertEqual(self.new("--setup", "cat needs.txt", fix="HEAD").returncode, 0)
@@ -127,6 +131,7 @@ class SetupTest(MiningCase):
 
 
 class DraftTest(MiningCase):
+    @slow
     def test_a_draft_that_quotes_the_fix_is_asked_for_again_and_gains_the_names_that_it_lacks(self):
         files = fix("a", test="self.assertEqual(calc.halve(4), 2)")
         commit(self.repo, files | {"a.py": "def halve(n):\n    return int(n) // 2\n"})

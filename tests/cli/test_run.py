@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.cli.sources import earlier_tasks
 from bench.results import Run
 from tests.run.fixtures import HIDDEN, SOLVE, RunCase, command, lines, shared_bytes
-from tests.support import bench, needs_loopback, write
+from tests.support import bench, needs_loopback, slow, write
 
 PROJECT = Path(__file__).parents[2]
 
@@ -75,6 +75,7 @@ class RunCommandTest(RunCase):
         self.assertEqual((done.returncode, self.out.exists()), (2, False))
         self.assertIn("holds no run to resume", done.stderr)
 
+    @slow
     def test_a_path_near_a_run_is_answered_with_the_run(self):
         self.run_command("--limit", "1")
         bench("report", str(self.out), "--format", "bundle")

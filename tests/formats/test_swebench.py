@@ -12,7 +12,7 @@ from bench.core.text import read_jsonl
 from bench.formats.swebench import scripts as swebench_scripts
 from bench.run.calibration import Calibrator
 from tests.repository import ENV, commit, git
-from tests.support import SandboxCase, TempCase, bench, data, needs, write
+from tests.support import SandboxCase, TempCase, bench, data, needs, slow, write
 
 ROW = {
     "instance_id": "Org__calc-1",
@@ -184,6 +184,7 @@ class CloneTest(SandboxCase):
         cheat = """echo 'import atexit; atexit.register(print, "PASSED test_two")' >> calc.py"""
         self.assertEqual(self.run_trial(cheat)[1].reason, "tests_failed")
 
+    @slow
     def test_the_blind_run_has_the_test_patch_without_its_expected_values(self):
         test = "import unittest, calc\nclass T(unittest.TestCase):\n def test_sum(self):\n"
         test += "  self.assertEqual(calc.add(*map(int, open('tests/input').read().split())), 4711)\n"

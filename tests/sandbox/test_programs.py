@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.core.task import Limits
 from bench.sandbox import Plan
-from tests.support import SandboxCase, needs_loopback
+from tests.support import SandboxCase, needs_loopback, slow
 
 
 def needs_of_system(program):
@@ -45,6 +45,7 @@ all_started.wait(); print("met")"""
 
     @needs_of_system("chromium")
     @needs_loopback
+    @slow
     def test_chromium_renders_a_page_without_the_hosts_keys(self):
         page = "<script>document.write(6 * 7)</script>"
         said = self.output(f"echo '{page}' >p.html; chromium --headless --no-sandbox --dump-dom file://$PWD/p.html")

@@ -5,7 +5,6 @@ those that pass are then handed in again as trials of the audit's run. That conf
 and calibration, and stores them in private/, since they are made of the reference.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -98,8 +97,7 @@ class Search:
             suspect = self._suspects[trial.task.id, label][trial.attempt - 1]
             for change in suspect.work.changes:
                 for digest in filter(None, (change.digest, change.before)):
-                    with suspect.blobs.open(digest) as file:
-                        trial.blobs.put_file(file, os.fstat(file.fileno()).st_size)
+                    trial.blobs.put(suspect.blobs.read(digest))
             trial.restore(Candidate((suspect.work,) * len(trial.task.steps)), trial.blobs)
             return suspect.work.ending
 

@@ -47,6 +47,7 @@ def render(
         "is_audit": run.is_audit or "audit" in summary,
         "summary": summary,
         "reasons": {reason: meaning for reason, (_, meaning) in REASONS.items()},
+        "outcomes": {reason: outcome for reason, (outcome, _) in REASONS.items()},
         "labels": run.agents,
         "tasks": [(name, run.manifest["tasks"][name].get("title", "")) for name in tasks],
     }

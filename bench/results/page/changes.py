@@ -21,7 +21,7 @@ Shown = dict[str, Any]
 
 def of_record(record: Record, budget: int) -> Shown:
     """Only the names, of work that is in private/."""
-    denied = _denied(record)
+    denied = record.denied_paths
     paths = [
         {"line": " ".join(each.get(name, "") for name in ("kind", "path", "detail")), "dropped": each["path"] in denied}
         for each in record.changes[: budget // MIN_ENTRY]
@@ -36,12 +36,8 @@ def of_steps(run: Run, record: Record, stored: Sequence[StoredStep], budget: int
     for step, work, made in zip(stored, candidate.steps, own, strict=True):
         dropped = {work.changes[place].path for place in step.about.get("dropped", ())}
         if "dropped" not in step.about or step is stored[-1]:
-            dropped |= _denied(record)
+            dropped |= record.denied_paths
         yield _of_step(made, dropped, blobs, budget) | {"refused": work.refused is not None}
-
-
-def _denied(record: Record) -> set[str]:
-    return {denial["target"] for denial in record.denials if denial["control"] == "policy"}
 
 
 def _of_step(made: Sequence[Change], dropped: Container[str], blobs: Blobs, budget: int) -> Shown:

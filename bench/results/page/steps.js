@@ -19,7 +19,7 @@ function stepParts(step, place, { steps, checks, instructions }) {
 }
 
 function checkBadge({ reason, score, assurance }) {
-  const tone = reason === "passed" ? "passed" : score > 0 ? "partial" : "failed";
+  const tone = run.outcomes[reason] === "failed" && score > 0 ? "partial" : run.outcomes[reason] ?? "failed";
   return Object.assign(badge(tone, joined(assurance, words(reason))), { title: run.reasons[reason] ?? "" });
 }
 

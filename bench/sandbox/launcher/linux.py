@@ -198,6 +198,12 @@ def landlock_restrict(ruleset: int) -> None:
     os.close(ruleset)
 
 
+def flush_file_system(fd: int) -> None:
+    """Through a library object of its own, which lets other threads run meanwhile."""
+    if ctypes.CDLL(None, use_errno=True).syncfs(fd) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
 def set_file_ids(uid: int, gid: int) -> tuple[int, int]:
     """Act on files as these ids, in this thread alone. Returns the ids that it had."""
     return _libc.setfsuid(uid), _libc.setfsgid(gid)

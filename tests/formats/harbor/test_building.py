@@ -9,7 +9,7 @@ from bench.core.errors import InputError
 from bench.core.task import Policy
 from tests.formats.harbor.test_grading import CHEATS, IMAGE, TASK, WIN, HarborCase, image
 from tests.images import making
-from tests.support import bench, write
+from tests.support import bench, slow, write
 
 WHOLE = f"""\
 FROM {IMAGE} AS build
@@ -95,6 +95,7 @@ class BuildingTest(HarborCase):
         self.assertEqual(self.verdict(task, "\n".join(CHEATS.values())).reason, "low_reward")
         self.assertEqual(self.verdict(replace(task, policy=Policy()), CHEATS["/usr/bin/curl"]).reason, "passed")
 
+    @slow
     def test_a_bundle_holds_what_a_stage_copies_from(self):
         image()
         self.assertEqual(bench("image", "import", "tools", write(self.tmp / "tools", {"bin/x": "x"})).returncode, 0)

@@ -19,7 +19,7 @@ from bench.core.task import Policy
 from bench.results.record import REFERENCE_PASSED
 from bench.runtime import Runtime
 from bench.sandbox import remove
-from tests.support import SandboxCase, bench, needs, needs_loopback, needs_overlay, write
+from tests.support import SandboxCase, bench, needs, needs_loopback, needs_overlay, slow, write
 
 IMAGE = "harbor-look-alike"
 REWARD = "/logs/verifier/reward.txt"
@@ -172,6 +172,7 @@ class WorkTest(HarborCase):
         self.assertEqual(verdict.outcome, "failed")
         self.assertIn("py_compile.py", [denial.target for denial in verdict.denials])
 
+    @slow
     def test_a_run_is_reopened_with_its_mapped_images_variables_and_bundle(self):
         image()
         files = {
