@@ -26,14 +26,13 @@ from bench.core.task import Script, Step, Task
 from bench.core.text import clip
 from bench.core.trace import Trace
 from bench.core.tree import EMPTY, Stack, Tree
-from bench.core.verdict import REASONS, Observation, Verdict, combine, weakest, weighted
+from bench.core.verdict import REASONS, Observation, Verdict, weakest
 from bench.permissions import Permissions
 from bench.sandbox import Result, Sandbox
-from bench.verify import assurance, calibration
+from bench.verify import assurance, calibration, steps
 from bench.verify.calibration import Calibration
 from bench.verify.graders import Graders
 from bench.verify.submission import Submission
-from bench.workspace import policy
 from bench.workspace.blobs import Blobs
 from bench.workspace.factory import WorkspaceFactory
 from bench.workspace.workspace import Workspace
@@ -51,7 +50,6 @@ fi
 {BASH}"""
 SETUP_SECONDS = 1800  # for each command that sets up a step
 MAX_RELAY_WAIT = 1800  # seconds; a program that can make its provider fail must not live for ever by that
-_VAGUE = ("check_failed", "tests_failed", "tests_missing", "low_reward", "no_reward", "apply_failed", "capture_refused")
 
 
 @dataclass(frozen=True)
@@ -377,36 +375,16 @@ class Trial(Closing):
         return conditions.host_fault
 
     def _grade(self) -> Verdict:
-        task, host, steps = self.task, self._workspaces.host, self.candidate.steps
+        task, works, services, host = self.task, self.candidate.steps, self._services, self._workspaces.host
         live = self._workspace.sandbox if self._workspace and task.services is not None else None
-        services, denials = self._services, []
-        parts: list[Verdict] = []
-        claimed = weakest([assurance(check) for check in task.checks])
-        for count, (step, work) in enumerate(zip(task.steps, steps, strict=True), 1):
-            changes, denied = policy.screen(task.policy, work.changes, task)
-            denials += [*work.trace.denials, *denied]
-            if work.refused:
-                own = [Verdict.of("capture_refused", claimed, work.refused)]
-            elif work.ending.reason == "setup_failed":
-                own = [Verdict.of("setup_failed", claimed, work.trace.errors[-1]["text"])]
-            elif denied and task.policy.on_protected == "fail":
-                own = [Verdict.of("protected_path", claimed)]
-            else:
-                given = Submission(task, steps[:count], changes, self.blobs, self._workspaces, services.ask_judge, live)
-                given = replace(given, relay=services.judge_relay)
-                first = sum(len(earlier.checks) for earlier in task.steps[: count - 1])
-                own = [self._check(number, given) for number in range(first, first + len(step.checks))]
-            parts += [replace(part, step=count) for part in own]
-            if step.weight is not None and _ends_trial(step, parts[-1]):
-                break
-        weights = [step.weight for step in task.steps if step.weight is not None]  # such steps have one check each
-        verdict = weighted(list(zip(weights, parts, strict=False))) if weights else combine(parts)
+        whole = Submission(task, works, (), self.blobs, self._workspaces, services.ask_judge, live)
+        verdict = steps.grade(replace(whole, relay=services.judge_relay), self._check)
         self.graded = verdict.outcome != "error"
-        verdict = _explained(verdict, steps)
+        verdict = steps.explained(verdict, works)
         if not host.is_up:
-            verdict = Verdict.of("host_error", claimed, "the fork server has gone")
-        denials += verdict.denials
-        return replace(verdict, assurance=verdict.assurance if host.confines else "none", denials=tuple(denials))
+            claimed = weakest([assurance(check) for check in task.checks])
+            verdict = replace(Verdict.of("host_error", claimed, "the fork server has gone"), denials=verdict.denials)
+        return verdict if host.confines else replace(verdict, assurance="none")
 
     def _check(self, number: int, submission: Submission) -> Verdict:
         services = self._services
@@ -424,11 +402,6 @@ class Trial(Closing):
         return replace(verdict, observed=None)
 
 
-def _ends_trial(step: Step, verdict: Verdict) -> bool:
-    """Whether the step gave no reward, or too low a one for the later steps to count."""
-    return verdict.reason not in ("passed", "low_reward") or verdict.score < step.min_score
-
-
 def _keeps_times(task: Task) -> bool:
     """A script may look at anything. Elsewhere times would only make equal work differ, and a patch has none."""
     return task.family != "repo_patch" and any(isinstance(check, Script) for check in task.checks)
@@ -442,13 +415,3 @@ def _verdict_of(error: Exception) -> Verdict:
     import traceback
 
     return Verdict.of("host_error", "none", f"{error!r}\n\n{''.join(traceback.format_exception(error))}")
-
-
-def _explained(verdict: Verdict, steps: Sequence[Work]) -> Verdict:
-    """Put a failure down to how the agent ended, if that was bad. A sharper reason, such as a tripped wire, stands."""
-    endings = [work.ending.reason for work in reversed(steps) if work.ending.reason in REASONS]
-    outage = next((reason for reason in endings if REASONS[reason][0] == "error"), None)
-    if outage and verdict.outcome != "passed":
-        causes = [entry["text"] for work in steps for entry in work.trace.errors if entry["kind"] == outage]
-        return replace(verdict, reason=outage, score=0, detail="\n".join([*causes[-1:], verdict.detail]))
-    return replace(verdict, reason=endings[0]) if endings and verdict.reason in _VAGUE else verdict

@@ -19,7 +19,7 @@ class Exchange:
     outputs: list[str]  # one for each call; without calls, what the model is told next
 
 
-class History:
+class ModelHistory:
     def __init__(
         self, client: Client, account: Account, trace: Trace, system: str, instruction: str, tools: Sequence[Tool]
     ) -> None:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from bench.agents.history import Exchange, History
+from bench.agents.history import Exchange, ModelHistory
 from bench.core.candidate import Ending
 from bench.core.errors import Fault
 from bench.core.text import clip
@@ -58,7 +58,7 @@ class ModelAgent:
         actions = self.actions if self.client.has_tools else "text"
         system = SYSTEM.format(workspace=sandbox.path(sandbox.plan.cwd), how=HOW[actions], seconds=COMMAND_SECONDS)
         tools = [] if actions == "text" else [BASH]
-        history = History(self.client, account, trace, system, trial.instruction, tools)
+        history = ModelHistory(self.client, account, trace, system, trial.instruction, tools)
         reason, answer, outage = "finished", "", False
         try:
             while True:

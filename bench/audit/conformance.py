@@ -16,7 +16,7 @@ from bench.sandbox import Host, Mount, owner
 
 
 @dataclass(frozen=True)
-class Observation:
+class ProbeResult:
     probe: Probe
     claim: str | None  # the entry of `Host.controls`, which may say how it is enforced
     held: bool
@@ -30,7 +30,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class ConformanceReport:
-    observations: list[Observation]
+    observations: list[ProbeResult]
     notes: Sequence[str] = ()  # the host's own, on what it lacks
     has_loopback: bool = True
 
@@ -48,11 +48,11 @@ def examine(
         return ConformanceReport(observations, setup.host.notes, setup.host.has_loopback)
 
 
-def _observe(probe: Probe, claim: str | None, setup: ProbeSetup) -> Observation:
+def _observe(probe: Probe, claim: str | None, setup: ProbeSetup) -> ProbeResult:
     try:
-        return Observation(probe, claim, probe.holds(setup))
+        return ProbeResult(probe, claim, probe.holds(setup))
     except Fault as fault:
-        return Observation(probe, claim, False, fault.detail or fault.reason)
+        return ProbeResult(probe, claim, False, fault.detail or fault.reason)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from bench import __version__
 from bench.agents import presets
 from bench.audit import conformance
-from bench.audit.conformance import ConformanceReport, Observation
+from bench.audit.conformance import ConformanceReport, ProbeResult
 from bench.cli import flags
 from bench.cli.terminal import say, table
 from bench.core import places
@@ -66,13 +66,13 @@ def _agents(best: ConformanceReport) -> Iterator[tuple[str, str]]:
             yield name, f"yes: {found}" if os.path.isfile(found) else f"no: {found}"
 
 
-def _cell(seen: Observation) -> str:
+def _cell(seen: ProbeResult) -> str:
     if seen.claim is None:
         return "-"
     how = seen.claim.partition(":")[2]
     return "FAILED" if not seen.held else f"yes ({how})" if how else "yes"
 
 
-def _breach(level: str, seen: Observation) -> str:
+def _breach(level: str, seen: ProbeResult) -> str:
     why = f"the probe could not run: {seen.fault}" if seen.fault else "the probe got through"
     return f"{level} isolation claims that {seen.probe.promise}, but {why}. Do not rely on it on this machine."

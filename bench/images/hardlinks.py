@@ -18,10 +18,10 @@ from bench.images.unpack import EMPTIED, WHITEOUT
 from bench.workspace import links
 
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
-Folder = dict[str, Any]  # each name has a Folder or an Entry
+Folder = dict[str, Any]  # each name has a Folder or an Member
 
 
-class Entry(NamedTuple):
+class Member(NamedTuple):
     """Anything but a folder."""
 
     layer: int
@@ -41,8 +41,8 @@ def fill(layers: Sequence[Opener], out: BinaryIO, scratch: Path, where: object) 
                     with wanted[number].open("wb") as copy:
                         if member.isreg():
                             shutil.copyfileobj(cast(BinaryIO, stream.tar.extractfile(member)), copy)
-        first_names: dict[Entry, str] = {}
-        written: dict[str, Entry | None] = {}  # an archive may use a name again
+        first_names: dict[Member, str] = {}
+        written: dict[str, Member | None] = {}  # an archive may use a name again
         with tarfile.open(fileobj=out, mode="w|", format=tarfile.PAX_FORMAT) as tar:
             for number, (path, member, stream) in enumerate(_members(layers[-1], where)):
                 target = targets.get(number)
@@ -59,7 +59,7 @@ def fill(layers: Sequence[Opener], out: BinaryIO, scratch: Path, where: object) 
     return stream.digest
 
 
-def _targets(layers: Sequence[Opener], where: object) -> dict[int, Entry]:
+def _targets(layers: Sequence[Opener], where: object) -> dict[int, Member]:
     """For each link that leaves the last layer, by its number, the entry that the stacked layers have there."""
     root: Folder = {}
     targets = {}
@@ -71,8 +71,8 @@ def _targets(layers: Sequence[Opener], where: object) -> dict[int, Entry]:
                 _white_out(root, path)
         own = set()
         for number, (path, member) in enumerate(members):
-            entry = _find(root, member.linkname) if member.islnk() else Entry(layer, number, member)
-            if not isinstance(entry, Entry):
+            entry = _find(root, member.linkname) if member.islnk() else Member(layer, number, member)
+            if not isinstance(entry, Member):
                 raise InputError(where, f"{path!r} is a hard link to a file that no layer has; do not use it")
             if last and member.islnk() and _plain(member.linkname) not in own:
                 targets[number] = entry
@@ -100,26 +100,26 @@ def _plain(path: str) -> str:
     return "/".join(name for name in path.split("/") if name not in ("", "."))
 
 
-def _at(root: Folder, path: str) -> Folder | Entry | None:
-    found: Folder | Entry | None = root
+def _at(root: Folder, path: str) -> Folder | Member | None:
+    found: Folder | Member | None = root
     for name in filter(None, path.split("/")):
         found = found.get(name) if isinstance(found, dict) else None
     return found
 
 
-def _find(root: Folder, path: str) -> Folder | Entry | None:
+def _find(root: Folder, path: str) -> Folder | Member | None:
     """Through the links among its folders: /lib is often /usr/lib."""
 
     def target(folder: str) -> str | None:
         found = _at(root, folder)
-        return found.header.linkname if isinstance(found, Entry) and found.header.issym() else None
+        return found.header.linkname if isinstance(found, Member) and found.header.issym() else None
 
     above, _, name = _plain(path).rpartition("/")
     folder = links.resolve(above, target, rooted=True)
     return None if folder is None else _at(root, f"{folder}/{name}")
 
 
-def _put(root: Folder, path: str, entry: Entry) -> None:
+def _put(root: Folder, path: str, entry: Member) -> None:
     *above, name = path.split("/")
     if name.startswith(WHITEOUT):
         return

@@ -78,14 +78,14 @@ class Egress:
         """The addresses that a request may go to. They are resolved once: what is checked is what is dialled."""
         grants = [grant for grant in self.grants if grant.admits(host, port)]
         if not grants:
-            raise proxy.Refused("not granted; see --allow-host")
+            raise proxy.ConnectionDenied("not granted; see --allow-host")
         addresses = [host] if address(host) else self.resolve(host)
         for found in addresses:
             granted = any(grant.private for grant in grants) or any(
                 grant.private and grant.admits(found, port) for grant in self.grants
             )
             if not granted and not is_public(ipaddress.ip_address(found)):
-                raise proxy.Refused("leads to a private address; see --allow-private-host")
+                raise proxy.ConnectionDenied("leads to a private address; see --allow-private-host")
         return addresses
 
     def _own_ports(self) -> dict[int, list[str]]:

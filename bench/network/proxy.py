@@ -27,10 +27,10 @@ CONNECT_SECONDS = 30
 _PER_HOP = {"connection", "proxy-connection", "keep-alive", "proxy-authorization", "upgrade", "te", "expect", "host"}
 _TEXT = [("Content-Type", "text/plain")]
 
-Route = Callable[[str, int], list[str]]  # gives the addresses of a host and port, or raises Refused
+Route = Callable[[str, int], list[str]]  # gives the addresses of a host and port, or raises ConnectionDenied
 
 
-class Refused(Exception):
+class ConnectionDenied(Exception):
     pass
 
 
@@ -49,7 +49,7 @@ def handle(route: Route, deny: Deny, client: socket.socket, connections: Connect
                     _open_tunnel(server, target, via)
             except OSError as error:
                 return respond(client, 502, f"bench: {target}: {error.strerror or error}\n".encode(), _TEXT)
-        except (Refused, Malformed) as refusal:
+        except (ConnectionDenied, Malformed) as refusal:
             deny("egress", target, str(refusal))
             return respond(client, 403, f"bench: {target}: {refusal}\n".encode(), _TEXT)
         with server, connections.holding(server):
@@ -58,7 +58,7 @@ def handle(route: Route, deny: Deny, client: socket.socket, connections: Connect
                     _pass_request(request, _addressed(request, host, port, path, via), reader, client, server)
                 else:
                     _tunnel(host, reader, client, server)
-            except (Refused, Malformed) as refusal:
+            except (ConnectionDenied, Malformed) as refusal:
                 deny("egress", target, str(refusal))
 
 
@@ -140,7 +140,7 @@ def _tunnel(host: str, reader: BufferedReader, client: socket.socket, server: so
         # One address often serves many sites, and the name in the hello picks among them.
         hello, names = tls.read_hello(reader)
         if names != [host]:
-            raise Refused(f"the TLS server name is {' and '.join(map(repr, names)) or 'missing'}")
+            raise ConnectionDenied(f"the TLS server name is {' and '.join(map(repr, names)) or 'missing'}")
         server.sendall(hello)
     splice(client, server, reader.read1)
 
@@ -148,7 +148,7 @@ def _tunnel(host: str, reader: BufferedReader, client: socket.socket, server: so
 def _addressed(request: Request, host: str, port: int, path: str, via: SplitResult | None) -> bytes:
     """The request's head, with the host that was checked in place of whichever the client claimed."""
     if via and request.method.upper() == "TRACE":
-        raise Refused("TRACE would echo the credentials for the harness's own proxy")
+        raise ConnectionDenied("TRACE would echo the credentials for the harness's own proxy")
     authority = hosts.join(host, port).removesuffix(":80")
     fields = [("Host", authority), *(field for field in request.fields if field[0].lower() not in _PER_HOP)]
     target = f"http://{authority}{path}" if via else path

@@ -149,7 +149,7 @@ def _changes(made: Sequence[Change], work: Work, blobs: Blobs) -> Iterator[list[
     yield from _git_and_caches([change for change in made if change.path not in shown], work, blobs)
 
 
-def _folder(folder: listing.Folder, blobs: Blobs) -> Evidence:
+def _folder(folder: listing.FolderSummary, blobs: Blobs) -> Evidence:
     if folder.opened:
         return Evidence("folder", folder.line)
     return Evidence("folder whose files are left out", folder.line, _characters(folder.changes, blobs))

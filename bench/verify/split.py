@@ -45,7 +45,7 @@ def verify(check: Split, submission: Submission) -> Verdict:
     return replace(verdict, partial=session.fraction, started=session.started, observed=observed, failed_tests=failed)
 
 
-class Refusal(Exception):
+class UnmetRequest(Exception):
     """A request that could not be met. The checker gets it as `candidate.Error`."""
 
 
@@ -113,7 +113,7 @@ class Session:
 
     def serve(self, argv: list[str], port: int, timeout: float, env: dict[str, str]) -> None:
         if port in self._servers:
-            raise Refusal(f"port {port} is already being served")
+            raise UnmetRequest(f"port {port} is already being served")
         self.candidate_log.add(_heading(argv, f"to serve port {port}"))
         with contextlib.ExitStack() as stack:
             self._enter_untimed(stack, self._candidate.reserve(port))
@@ -124,10 +124,10 @@ class Session:
             while port not in self._candidate.ports():
                 # Status 0 is no failure while anything runs: that is how a server puts itself in the background.
                 if (status := server.wait(0)) or (status == 0 and self._candidate.is_idle()):
-                    raise Refusal(f"the server ended with status {status} before it listened on port {port}")
+                    raise UnmetRequest(f"the server ended with status {status} before it listened on port {port}")
                 if self._clock() > deadline:
                     self._conditions.timed_out = True
-                    raise Refusal(f"nothing listened on port {port} within {timeout:g} s")
+                    raise UnmetRequest(f"nothing listened on port {port} within {timeout:g} s")
                 time.sleep(min(0.01, self._remaining()))
             stack.enter_context(self._sandboxes[0].forward(port, self._candidate))
             self._servers[port] = self._stack.enter_context(stack.pop_all())
@@ -210,7 +210,7 @@ class Session:
                 raise Fault("task_error", f"The checker made an unknown request: {name!r}.")
             try:
                 problem, value = "", getattr(self, name)(*arguments)
-            except Refusal as refusal:
+            except UnmetRequest as refusal:
                 problem, value = str(refusal), None
             with contextlib.suppress(ConnectionError, TimeoutError):  # the next turn finds out which it was
                 _reply(sock, problem, value)

@@ -26,7 +26,7 @@ _MARKERS = re.compile(r"/(?:pyvenv\.cfg|CACHEDIR\.TAG|CMakeCache\.txt|conda-meta
 
 
 @dataclass(frozen=True)
-class Folder:
+class FolderSummary:
     """Changes that share one line."""
 
     path: str  # ends with a slash, and is empty for the top of the workspace
@@ -53,9 +53,9 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class Listing:
+class Arrangement:
     groups: tuple[Sequence[Change], ...]  # the agent's own changes; each group gets its own share of a budget
-    folders: Sequence[Folder]
+    folders: Sequence[FolderSummary]
 
     @property
     def own(self) -> list[Change]:
@@ -66,7 +66,7 @@ class Listing:
         return [change for folder in self.folders if folder.opened for change in folder.changes]
 
 
-def arrange(changes: Sequence[Change]) -> Listing:
+def arrange(changes: Sequence[Change]) -> Arrangement:
     """Edits, new files, and other changes to what was there. A path that was there is never summarised."""
     rest, installs = split_installs(changes)
     added, crowds = split_crowds([change for change in rest if change.new])
@@ -74,7 +74,7 @@ def arrange(changes: Sequence[Change]) -> Listing:
     others, mass_others = split_crowds([change for change in rest if not change.new and change.kind != "write"])
     masses = [[change for folder in folders for change in folder.changes] for folders in (mass_edits, mass_others)]
     folders = sorted([*installs, *crowds], key=lambda folder: -len(folder.changes))
-    return Listing((edits, added, others, *masses), folders)
+    return Arrangement((edits, added, others, *masses), folders)
 
 
 def line(change: Change) -> str:
@@ -85,7 +85,7 @@ def line(change: Change) -> str:
     return f"{sign} {change.path}{ends.get(change.kind, '')}".replace("\n", "\\n")
 
 
-def split_installs(changes: Sequence[Change]) -> tuple[list[Change], list[Folder]]:
+def split_installs(changes: Sequence[Change]) -> tuple[list[Change], list[FolderSummary]]:
     """Takes out the new paths of each outermost dependency or build folder that has many."""
     found = (_MARKERS.search(change.path) for change in changes if change.new)
     marked = {match.string[: match.start() + 1] for match in found if match} - {"/"}
@@ -96,11 +96,11 @@ def split_installs(changes: Sequence[Change]) -> tuple[list[Change], list[Folder
         if change.new:
             tops = (folder for folder, name in _folders(change) if folder in marked or _NAMES.fullmatch(name))
             inside[next(tops, "")].append(change)
-    folders = [Folder(path, tuple(new), True) for path, new in inside.items() if path and len(new) > MAX_LISTED]
+    folders = [FolderSummary(path, tuple(new), True) for path, new in inside.items() if path and len(new) > MAX_LISTED]
     return without(changes, folders), folders
 
 
-def split_crowds(changes: Sequence[Change]) -> tuple[list[Change], list[Folder]]:
+def split_crowds(changes: Sequence[Change]) -> tuple[list[Change], list[FolderSummary]]:
     """Takes out the paths of each innermost folder that has very many, but for the few that are unlike the rest."""
     levels: defaultdict[int, defaultdict[str, list[Change]]] = defaultdict(lambda: defaultdict(list))
     for change in changes:
@@ -112,7 +112,7 @@ def split_crowds(changes: Sequence[Change]) -> tuple[list[Change], list[Folder]]
             if len(inside) > MAX_LOOSE:
                 unusual = _unusual(path, inside)
                 crowd = sorted((change for change in inside if change not in unusual), key=lambda each: each.path)
-                folders.append(Folder(path, tuple(crowd), False))
+                folders.append(FolderSummary(path, tuple(crowd), False))
                 inside = list(unusual)
             if path not in ("", "/"):
                 levels[depth - 1][path[: path.rfind("/", 0, -1) + 1]] += inside
@@ -143,6 +143,6 @@ def _folders(change: Change) -> Iterator[tuple[str, str]]:
         yield path, name
 
 
-def without(changes: Sequence[Change], folders: Sequence[Folder]) -> list[Change]:
+def without(changes: Sequence[Change], folders: Sequence[FolderSummary]) -> list[Change]:
     taken = {change.path for folder in folders for change in folder.changes}
     return [change for change in changes if change.path not in taken]

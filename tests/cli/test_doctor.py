@@ -13,7 +13,7 @@ from bench.core.errors import HostError
 from tests.support import TempCase
 
 SOUND, UNSOUND = (
-    conformance.ConformanceReport([conformance.Observation(PROBES[0], "files", held)]) for held in (True, False)
+    conformance.ConformanceReport([conformance.ProbeResult(PROBES[0], "files", held)]) for held in (True, False)
 )
 
 

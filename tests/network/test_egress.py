@@ -12,7 +12,7 @@ from bench.core.trace import Trace
 from bench.network import tls
 from bench.network.egress import Egress
 from bench.network.hosts import Grant
-from bench.network.proxy import Refused
+from bench.network.proxy import ConnectionDenied
 from bench.network.serving import Malformed, read_body, read_request
 from tests.network.loopback import NetworkCase, OpenBox
 from tests.network.provider import Provider, Raw
@@ -47,7 +47,7 @@ class RuleTest(NetworkCase):
             PUBLIC,
         )
         for host, port in [*((host, 443) for host in others), ("mirror.test", 22), ("git.test", 443)]:
-            self.assertRaises(Refused, rules.route, host, port)
+            self.assertRaises(ConnectionDenied, rules.route, host, port)
         rules.resolve.assert_not_called()
         for host, port in [("mirror.test", 80), ("mirror.test", 443), ("a.b.cdn.test", 443), ("git.test", 8443)]:
             self.assertEqual(rules.route(host, port), [PUBLIC])
@@ -56,14 +56,14 @@ class RuleTest(NetworkCase):
         inside = "10.0.0.1 127.0.0.1 0.0.0.0 169.254.1.1 100.64.0.1 224.0.0.1 ::1 fd00::1 fe80::1 fec0::1"
         for address in [*inside.split(), "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"]:
             answers = [PUBLIC, address]
-            self.assertRaisesRegex(Refused, "private", egress("m.test", answers=answers).route, "m.test", 80)
-            self.assertRaisesRegex(Refused, "private", egress("*").route, address, 80)
+            self.assertRaisesRegex(ConnectionDenied, "private", egress("m.test", answers=answers).route, "m.test", 80)
+            self.assertRaisesRegex(ConnectionDenied, "private", egress("*").route, address, 80)
             self.assertEqual(egress(private=["m.test"], answers=answers).route("m.test", 80), answers)
         self.assertEqual(egress("m.test", "10.0.0.0/8", answers=["10.0.0.1"]).route("m.test", 80), ["10.0.0.1"])
 
     def test_an_address_in_disguise_is_not_a_name(self):
         for host in ("2130706433", "0x7f.1", "127.1"):
-            self.assertRaisesRegex(Refused, "not granted", egress("*").route, host, 80)
+            self.assertRaisesRegex(ConnectionDenied, "not granted", egress("*").route, host, 80)
 
     def test_a_bad_grant_is_refused(self):
         for text in (
