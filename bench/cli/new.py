@@ -57,7 +57,7 @@ END
 }
 
 SHORT_HELP = ShortHelp(
-    "--fix --repo --limit --test-command --setup --allow-host --toolchain --model",
+    "--fix --repo --limit --test-command --setup --allow-host --allow-private-host --toolchain --model",
     (
         "my-task",
         "my-task --fix HEAD",

@@ -65,7 +65,7 @@ CA_FILE = Option("ca-file", Path, "FILE", "a private CA in PEM, to trust for mod
 ENV = Option("env", str, "NAME[=VALUE]", "set a variable, or pass yours on by name; its value is not recorded", ())
 HOSTS = Option("allow-host", str, "HOST[:PORT]", "allow a name, *.SUFFIX or address (default ports: 80 and 443)", ())
 HEADER = Option("header", str, "NAME[=VALUE]", "an HTTP header; X-Team alone is read from $X_TEAM; not recorded", ())
-PRICE = Option("price", str, "IN,OUT[,CACHED]", "US dollars per million input, output and cached tokens")
+PRICE = Option("price", str, "IN,OUT[,CACHED[,WRITE]]", "US dollars per million tokens; WRITE is for cache writes")
 PRICES = Option("prices", Path, "FILE", "a TOML file with `input`, `output` and `cached` prices by model")
 RETRIES = Option("retries", int, "N", "retry a failed request this often (default: for up to 15 minutes)", least=0)
 PRIVATE_HOSTS = Option("allow-private-host", str, "HOST[:PORT]", "allow a name that has a private address", ())

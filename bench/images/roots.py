@@ -117,7 +117,7 @@ class Roots:
             stored = SetupLayer(layer, tuple(each.digest for each in image.layers), not refused and networked)
             transaction.setup_layer(key, stored)
         if refused:
-            self._notice(f"  it was refused {', '.join(refused[:5])}, which --allow-host grants")
+            self._notice(f"  it was refused {', '.join(refused[:5])}")
         return key, stored
 
     def _root(self, name: str, image: Image, workdir: str, user: str | None) -> Root:

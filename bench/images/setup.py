@@ -45,7 +45,7 @@ def build(
     transaction: Transaction,
     key: str,
 ) -> tuple[Layer, list[str]]:
-    """The layer, and the hosts that the step was refused. The step's paths are absolute."""
+    """The layer, and the hosts that the step was refused, each with why. The step's paths are absolute."""
     assert root.workdir is not None
     where, refused = f"set-up `{title(step)}`", dict[str, None]()
     kept = ("/",) if root.layers else (HOME, root.workdir)
@@ -62,7 +62,7 @@ def build(
                 write_tree(sandbox, step.tree, step.dest)
             else:
                 _make(sandbox, root, step.cwd or "/")
-                with _network(sandbox, options, lambda kind, target, why: refused.setdefault(target)):
+                with _network(sandbox, options, lambda kind, target, why: refused.setdefault(f"{target} ({why})")):
                     problem, output = _run(step, sandbox)
                 if problem:
                     advice = "" if step.entrypoint else _advice(options, list(refused))
@@ -124,7 +124,7 @@ def _network(
 
 def _advice(options: ImageOptions, refused: list[str]) -> str:
     if refused:
-        return f"it was refused {', '.join(refused[:5])}, which --allow-host grants; "
+        return f"it was refused {', '.join(refused[:5])}; "
     if options.hosts or options.private_hosts:
         return ""
     return "it had no network, which `python -m bench prepare SOURCE --allow-host HOST` grants; "
