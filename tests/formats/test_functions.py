@@ -98,7 +98,7 @@ class ReadingTest(Rows, TempCase):
     def test_of_mbpps_tests_the_agent_sees_the_first(self):
         task = self.task(MBPP)
         self.assertRegex(task.steps[0].instruction, r"(?s)`sum`.*a chain.\n# two = Link\(1\)\n.*sum\(two\) == 3\n```")
-        self.assertEqual({task.id, self.task(MBPP | {"task_id": "7"}).id}, {"Mbpp/7"})
+        self.assertEqual({task.id, *(self.task(MBPP | {"task_id": id}).id for id in ("7", 7.0))}, {"Mbpp/7"})
 
     def test_an_export_that_needs_numpy_is_refused_without_it(self):
         row = SANITIZED | {"test": "import numpy as np" + EXPORTED}

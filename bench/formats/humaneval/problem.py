@@ -31,8 +31,8 @@ def is_mbpp(row: Fields) -> bool:
 
 def task_id(row: Fields) -> str:
     """MBPP numbers its rows. They get the names that EvalPlus gives them, so that its samples fit."""
-    number = row.data.get("task_id")
-    if is_mbpp(row) and str(number).isdecimal():
+    number = str(row.data.get("task_id")).removesuffix(".0")  # as a data frame may write it
+    if is_mbpp(row) and number.isdecimal():
         return f"Mbpp/{number}"
     return row.text("name" if "name" in row and "task_id" not in row else "task_id")
 
