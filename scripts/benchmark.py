@@ -145,8 +145,9 @@ class Lab:
         return name
 
     def trials(self) -> list[float]:
-        """The seconds of each trial of the last run."""
-        return [json.loads(line)["seconds"] for line in (self.folder / "out/results.jsonl").read_bytes().splitlines()]
+        """The seconds of each trial of the last run, in the order in which they started."""
+        records = map(json.loads, (self.folder / "out/results.jsonl").read_bytes().splitlines())
+        return [record["seconds"] for record in sorted(records, key=lambda record: record["attempt"])]
 
 
 def run(source: str, repeat: int, command: str = WRITE, jobs: int = JOBS) -> list[str]:
