@@ -156,6 +156,16 @@ class RelayTest(TranscriptCase):
         [side] = trajectory["subagent_trajectories"]
         self.assertEqual([step["message"] for step in side["steps"]], ["Name this work.", "Done."])
 
+    def test_a_programs_latest_command_is_the_one_that_its_model_asked_for(self):
+        watched, seen = [], []
+
+        def look(request):
+            seen.append((watched[0].steps, watched[0].command))
+            return "Done."
+
+        self.ran(self.agent(Run(SOLVE), look, program=True), hooks={"on_trial": watched.append})
+        self.assertEqual(seen[0], (1, f"bash: {SOLVE}"))
+
     def test_harbor_accepts_every_kind_of_trial(self):
         odd = [Call("bash", text) for text in ("{broken", '{"n": NaN}', '{"a":' * 200 + "1" + "}" * 200)]
         program = self.agent(Run(SOLVE), "Done.", program=True)
