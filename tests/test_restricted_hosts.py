@@ -20,6 +20,21 @@ for path in (f"{below}/covered", below):
 with Host() as host, host.open(Plan(mounts=(Mount(os.path.abspath("mounted"), "/m"),))) as sandbox:
     print(sandbox.run(["touch", "/m/a b/below/new"]).stderr, os.listdir(below))
 """
+MOUNT_LATER = """
+import os
+from bench.sandbox import Host, Mount, Plan
+from bench.sandbox.launcher import linux
+from tests.restricted import own_namespaces
+own_namespaces()
+os.makedirs("mounted", exist_ok=True)
+linux.mount("test", "mounted", "tmpfs", 0, "mode=755")
+linux.mount("", "mounted", flags=1 << 20)  # shared, as systemd makes every mount
+os.mkdir("mounted/below")
+with Host() as host, host.open(Plan(mounts=(Mount(os.path.abspath("mounted"), "/m"),))) as sandbox:
+    linux.mount("test", "mounted/below", "tmpfs", 0, "mode=777")
+    os.mknod("mounted/below/late")
+    print(sandbox.run(["find", "/m"]).stdout.decode().split())
+"""
 
 
 class RestrictedHostTest(SandboxCase):
@@ -94,3 +109,10 @@ class RestrictedHostTest(SandboxCase):
             with self.subTest(host):
                 result = self.on(host, "-c", WRITE_BELOW_A_MOUNT)
                 self.assertRegex(result.stdout, r"Read-only file system.* \[\]", result.stderr)
+
+    def test_what_the_host_mounts_later_does_not_appear_with_or_without_those_calls(self):
+        self.tmp.chmod(0o755)
+        for host in ("old", "cluster"):
+            with self.subTest(host):
+                result = self.on(host, "-c", MOUNT_LATER)
+                self.assertEqual(result.stdout, "['/m', '/m/below']\n", result.stderr)

@@ -116,17 +116,17 @@ def clone_tree(path: str) -> int:
     return _syscall("open_tree", path, _CWD, os.fsencode(path), 1 | os.O_CLOEXEC | _RECURSIVELY)
 
 
+def restrict_tree(tree: int, flags: int) -> None:
+    _set_attributes(tree, flags, propagation=PRIVATE)
+
+
 def shift_ids(tree: int, user_namespace: int) -> None:
-    _set_attributes(tree, b"", _EMPTY_PATH | _RECURSIVELY, 0x100000, user_namespace)
+    _set_attributes(tree, 0x100000, user_namespace=user_namespace)
 
 
-def add_flags_recursively(path: str, flags: int) -> None:
-    _set_attributes(_CWD, os.fsencode(path), _RECURSIVELY, flags)
-
-
-def _set_attributes(fd: int, path: bytes, flags: int, attributes: int, user_namespace: int = 0) -> None:
-    request = struct.pack("4Q", attributes, 0, 0, user_namespace)
-    _syscall("mount_setattr", "", fd, path, flags, request, len(request))
+def _set_attributes(tree: int, attributes: int, propagation: int = 0, user_namespace: int = 0) -> None:
+    request = struct.pack("4Q", attributes, 0, propagation, user_namespace)
+    _syscall("mount_setattr", "", tree, b"", _EMPTY_PATH | _RECURSIVELY, request, len(request))
 
 
 def attach(tree: int, dest: str) -> None:

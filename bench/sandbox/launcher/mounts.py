@@ -24,19 +24,25 @@ def add_flags(path: str, flags: int) -> None:
     linux.mount("", path, flags=linux.REMOUNT | linux.BIND | flags | os.statvfs(path).f_flag & _FLAGS)
 
 
+def restrict_detached(tree: int, flags: int) -> bool:
+    """`restrict` in one call, which also reaches the mounts in folders that we cannot enter. False if it is refused."""
+    try:
+        linux.restrict_tree(tree, flags)
+    except OSError:
+        return False
+    return True
+
+
 def restrict(path: str, flags: int) -> None:
     """Add flags to a mount and to all below it. What the host mounts there later does not appear."""
     linux.mount("", path, flags=linux.RECURSIVE | linux.PRIVATE)
-    try:
-        linux.add_flags_recursively(path, flags)  # which also reaches the mounts in folders that we cannot enter
-    except OSError:
-        add_flags(path, flags)
-        for below in _mounts_below(os.path.abspath(path)):
-            try:
-                add_flags(below, flags)
-            except OSError as error:
-                if error.errno not in _COVERED:
-                    raise
+    add_flags(path, flags)
+    for below in _mounts_below(os.path.abspath(path)):
+        try:
+            add_flags(below, flags)
+        except OSError as error:
+            if error.errno not in _COVERED:
+                raise
 
 
 def _mounts_below(path: str) -> list[str]:

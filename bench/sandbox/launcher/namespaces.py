@@ -50,7 +50,7 @@ def enter(spec: Message, trees: dict[str, int]) -> tuple[Message, dict[str, int]
     """Runs in the child. Returns what the harness needs to know, and the descriptors that it needs to hold."""
     linux.unshare("cgroup")  # only now, in the cgroup that it should see as the root
     linux.mount("", "/", flags=linux.RECURSIVE | linux.PRIVATE)
-    paths = {name: os.open(source, os.O_PATH) for name, source, _ in root.sources(spec) if name not in trees}
+    paths = root.open_sources(spec, trees)
     uid, gid = spec["user"]
     os.setresgid(gid, gid, gid)
     os.setresuid(uid, uid, uid)

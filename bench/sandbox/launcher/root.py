@@ -1,7 +1,8 @@
 """Builds a sandbox's file system, inside its new mount namespace.
 
-Each part is first mounted, with its flags, in a staging folder. The parts are then moved into place from within a
-chroot that has no /proc yet. So no link in an image can make us create or mount anything outside.
+Each part first gets its flags apart from the others: as a detached mount, or else in a staging folder. The parts are
+then put in place from within a chroot that has no /proc yet. So no link in an image can make us create or mount
+anything outside.
 """
 
 import contextlib
@@ -26,11 +27,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 def sources(spec: Message, *, system: bool = True) -> Iterator[tuple[str, str, int]]:
     """All that comes from the host: its name in the staging folder, its path, and the mount's flags."""
-    if spec["store"]:
-        yield "store", spec["store"], _PLAIN
-    for index, volume in enumerate(spec["volumes"]):
-        for depth, layer in enumerate(volume["layers"]):
-            yield f"{index}.{depth}", layer, _PLAIN | linux.READ_ONLY
+    yield from _of_volumes(spec)
     for index, mount in enumerate(spec["mounts"]):
         if system or not mount["system"]:
             yield f"mount {index}", mount["source"], _PLAIN | linux.READ_ONLY
@@ -38,12 +35,29 @@ def sources(spec: Message, *, system: bool = True) -> Iterator[tuple[str, str, i
         yield device, f"/dev/{device}", linux.NO_SUID | linux.READ_ONLY
 
 
-def build(spec: Message, paths: Mapping[str, int], trees: Mapping[str, int]) -> tuple[list[str], dict[str, int]]:
-    """Each source is in `paths`, as an open path, or in `trees`, as a detached mount.
+def _of_volumes(spec: Message) -> Iterator[tuple[str, str, int]]:
+    if spec["store"]:
+        yield "store", spec["store"], _PLAIN
+    for index, volume in enumerate(spec["volumes"]):
+        for depth, layer in enumerate(volume["layers"]):
+            yield f"{index}.{depth}", layer, _PLAIN | linux.READ_ONLY
 
-    Returns the paths that were made as mount points, and the harness's handles on the volumes.
-    """
-    _stage(spec, paths, trees)
+
+def open_sources(spec: Message, trees: dict[str, int]) -> dict[str, int]:
+    """Add each source to `trees`, as a detached mount. Returns, as open paths, those for which the kernel refuses."""
+    paths = {}
+    for name, source, _ in sources(spec):
+        if name not in trees:
+            try:
+                trees[name] = linux.clone_tree(source)
+            except OSError:
+                paths[name] = os.open(source, os.O_PATH)
+    return paths
+
+
+def build(spec: Message, paths: Mapping[str, int], trees: Mapping[str, int]) -> tuple[list[str], dict[str, int]]:
+    """Returns the paths that were made as mount points, and the harness's handles on the volumes."""
+    detached = _stage(spec, paths, trees)
     if not spec["store"]:  # all that can be written lives in one store, which is the quota
         megabytes = spec["limits"]["disk_mb"]
         os.mkdir("store")
@@ -60,7 +74,7 @@ def build(spec: Message, paths: Mapping[str, int], trees: Mapping[str, int]) -> 
 
     old_root, new_root = os.open("/", os.O_PATH), os.open(top, os.O_PATH)
     os.chroot(top)  # the current folder stays outside, so a relative path names a part and an absolute one its place
-    made = _assemble(spec["root"])
+    made = _assemble(spec["root"], detached)
     if top == "root":
         mounts.add_flags("/", linux.READ_ONLY)
     os.fchdir(old_root)
@@ -72,22 +86,32 @@ def build(spec: Message, paths: Mapping[str, int], trees: Mapping[str, int]) -> 
     return made, handles
 
 
-def _stage(spec: Message, paths: Mapping[str, int], trees: Mapping[str, int]) -> None:
-    """Make the staging folder the current one, and mount the sources in it. Any folder will do to put it on."""
+def _stage(spec: Message, paths: Mapping[str, int], trees: Mapping[str, int]) -> dict[str, int]:
+    """Give each source its flags. Returns those that can stay detached; the rest are in the staging folder.
+
+    That folder becomes the current one. Any folder will do to put it on.
+    """
     linux.mount("bench", "/tmp", "tmpfs", _PLAIN)
     linux.mount("", "/tmp", flags=linux.UNBINDABLE)  # or a source that holds /tmp would bring it along
     os.chdir("/tmp")
+    detached, used_by_path = {}, {name for name, _, _ in _of_volumes(spec)}
     for name, source, flags in sources(spec):
+        is_restricted = name in trees and mounts.restrict_detached(trees[name], flags)
+        if is_restricted and name not in used_by_path:
+            detached[name] = trees[name]
+            continue
         fd = trees[name] if name in trees else paths[name]
         try:
-            (os.mkdir if stat.S_ISDIR(os.fstat(fd).st_mode) else os.mknod)(name)
+            (os.mkdir if os.path.isdir(fd) else os.mknod)(name)
             if name in trees:
                 linux.attach(fd, name)
             else:
                 mounts.bind(f"/proc/self/fd/{fd}", name)
-            mounts.restrict(name, flags)
+            if not is_restricted:
+                mounts.restrict(name, flags)
         except OSError as error:
             raise OSError(error.errno, error.strerror, source) from None
+    return detached
 
 
 def _volume(index: int, volume: Message, handles: dict[str, int]) -> None:
@@ -111,16 +135,16 @@ def _volume(index: int, volume: Message, handles: dict[str, int]) -> None:
         mounts.add_flags(f"volume {index}", linux.READ_ONLY | linux.NO_EXEC)
 
 
-def _assemble(operations: list[list[str]]) -> list[str]:
+def _assemble(operations: list[list[str]], detached: Mapping[str, int]) -> list[str]:
     if os.path.islink("/proc"):
         raise OSError(0, "the image's /proc is a link")
     made: list[str] = []
     _make("/proc", made)
-    _devices(made)
+    _devices(detached, made)
     for action, path, argument in operations:
         if action == "attach":
-            _mount_point(path, made, folder=os.path.isdir(argument))
-            mounts.move(argument, path)
+            _mount_point(path, made, folder=os.path.isdir(detached.get(argument, argument)))
+            _attach(argument, path, detached)
         elif action == "hide":
             _hide(path)
         elif action == "folder":
@@ -137,31 +161,40 @@ def _assemble(operations: list[list[str]]) -> list[str]:
     return made
 
 
-def _devices(made: list[str]) -> None:
+def _devices(detached: Mapping[str, int], made: list[str]) -> None:
     _mount_point("/dev", made)
     linux.mount("bench", "/dev", "tmpfs", linux.NO_SUID, "mode=755")
     for device in _DEVICES:
         os.mknod(f"/dev/{device}")
-        mounts.move(device, f"/dev/{device}")
+        _attach(device, f"/dev/{device}", detached)
     for name, target in _DEVICE_LINKS.items():
         os.symlink(target, f"/dev/{name}")
     os.mkdir("/dev/pts")
     linux.mount("devpts", "/dev/pts", "devpts", linux.NO_SUID | linux.NO_EXEC, "ptmxmode=0666,mode=620,max=64")
 
 
+def _attach(part: str, path: str, detached: Mapping[str, int]) -> None:
+    if part in detached:
+        linux.attach(detached[part], path)
+    else:
+        mounts.move(part, path)
+
+
 def _mount_point(path: str, made: list[str], *, folder: bool = True) -> None:
-    _make(path, made, folder=folder)
-    if os.path.samefile(path, "/"):
+    if not _make(path, made, folder=folder) and os.path.samefile(path, "/"):
         raise OSError(0, f"the image's {path} is a link to /")
 
 
-def _make(path: str, made: list[str], *, folder: bool = True) -> None:
+def _make(path: str, made: list[str], *, folder: bool = True) -> bool:
+    """Whether it was missing."""
     try:
         os.stat(path)
     except FileNotFoundError:
         _make(os.path.dirname(path), made)
         (os.mkdir if folder else os.mknod)(path)
         made.append(path)
+        return True
+    return False
 
 
 def _hide(path: str) -> None:
