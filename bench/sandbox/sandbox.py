@@ -21,7 +21,7 @@ from bench.sandbox import forks, ports, scratch
 from bench.sandbox.blocked import within
 from bench.sandbox.conditions import Conditions
 from bench.sandbox.launcher import leftovers, messages
-from bench.sandbox.launcher.init import GUESTS
+from bench.sandbox.launcher.init import ALL_DEAD, GUESTS
 from bench.sandbox.launcher.messages import Message
 from bench.sandbox.plan import FILES, GUEST, Guest, Plan
 from bench.sandbox.process import Pipes, Process, Result, readable
@@ -32,6 +32,7 @@ Command = Sequence[str] | Guest
 
 _ANSWER_SECONDS = 30  # seconds for an init to answer; what runs beside it can starve it
 _KILL_SECONDS = 1
+_LAST_WORD = 0.01  # seconds for an init to end by itself
 _SERVER_START = 10
 _COMPLAINT_BYTES = 1 << 16
 _GUEST_IN_IMAGE = (
@@ -231,8 +232,9 @@ class Sandbox(Closing):
 
     def signal_all(self, number: int) -> None:
         """Signal every process inside but the init."""
+        pids = [-1] if self._spec["namespaces"] else leftovers.descendants(self._pid)
         with contextlib.suppress(Fault):
-            self._ask({"do": "signal", "number": number})
+            self._ask({"do": "signal", "number": number, "pids": pids})
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -252,16 +254,16 @@ class Sandbox(Closing):
             self._stopped = True
             self.breach = breach
             self.close_listeners()
-            if (lifeline := self._handles.get("lifeline")) is not None:
-                alone = not breach and self._is_alone()  # then there is no need to wait for the kernel to tidy up
+            hang_up(self._init, socket.SHUT_WR)  # the init then kills what is below it, if it can, and ends
+            lifeline = self._handles.get("lifeline")
+            if lifeline is None:
+                while self._last_word(_LAST_WORD) is None:
+                    leftovers.signal_all(leftovers.descendants(self._pid), signal.SIGKILL)
+                    leftovers.signal_all([self._pid], signal.SIGCONT)
+            elif breach or self._spec["cgroup"] or self._spec["store"] or self._last_word(_LAST_WORD) != ALL_DEAD:
                 with contextlib.suppress(ConnectionError):
                     os.write(lifeline, b"!")  # the fork server then kills the init
-                if not alone or self._spec["cgroup"] or self._spec["store"]:
-                    readable(lifeline, None)
-            else:
-                hang_up(self._init, socket.SHUT_WR)  # the init then kills what is below it, unless that has stopped it
-                while not readable(self._init.fileno(), 1):
-                    leftovers.signal_all([*leftovers.descendants(self._pid), self._pid], signal.SIGKILL)
+                readable(lifeline, None)  # which also waits until the kernel has let go of its cgroup and its store
             if breach in (None, "sandbox_died"):
                 self.breach = self._monitor.last_breach() or breach
 
@@ -326,18 +328,16 @@ class Sandbox(Closing):
 
     def _was_killed(self) -> bool:
         """Nothing inside can kill pid 1, and an init that crashes says so first."""
-        if not self._spec["namespaces"]:
-            return False
-        try:
-            return not self._init.recv(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)
-        except OSError as error:
-            return isinstance(error, ConnectionResetError)
+        return bool(self._spec["namespaces"]) and self._last_word(0) == b""
 
-    def _is_alone(self) -> bool:
-        """Whether the init says, at once, that nothing else lives. It is asked after every earlier request."""
-        with contextlib.suppress(OSError, EOFError), self._request({"do": "idle"}) as sock:
-            return readable(sock.fileno(), 0.01) and messages.receive(sock)[0] == {}
-        return False
+    def _last_word(self, timeout: float) -> bytes | None:
+        """What the init said as it ended, which may be nothing. None if it has not ended by then."""
+        if not readable(self._init.fileno(), timeout):
+            return None
+        try:
+            return self._init.recv(1, socket.MSG_PEEK)
+        except ConnectionResetError:
+            return b""
 
     def _kill(self, pids: list[int]) -> bool:
         """Whether the init did it at once. The watchdog cannot wait for one that is being starved."""

@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -6,8 +7,9 @@ import threading
 from pathlib import Path
 
 from bench.core.task import Limits
-from bench.sandbox import Guest, Mount, Plan, Volume, owner, usage
-from tests.support import LoopbackCase, SandboxCase, eventually, needs_loopback, needs_overlay, write
+from bench.sandbox import HOME, Guest, Mount, Plan, Volume, owner, usage
+from bench.sandbox.launcher import leftovers
+from tests.support import LoopbackCase, SandboxCase, eventually, host_or_skip, needs_loopback, needs_overlay, write
 
 ECHO_SERVER = """
 import socket, sys
@@ -59,15 +61,34 @@ class CommandTest(BoxCase):
         self.assertTrue(eventually(lambda: sandbox.run(["test", "-e", "/tmp/done"]).returncode == 0))
 
     def test_stop_returns_only_when_what_was_left_running_is_dead(self):
-        for _ in range(10):
-            sandbox = self.open()
-            alive, held = os.pipe2(os.O_NONBLOCK)
-            self.addCleanup(os.close, alive)
+        for level in ("namespaces", "landlock", "process"):
+            with self.subTest(level), host_or_skip(level) as host:
+                for _ in range(3):
+                    self.assertEqual(self.left_after_stop(host), b"")
+
+    def left_after_stop(self, host):
+        alive, held = os.pipe2(os.O_NONBLOCK)
+        with open(alive, "rb", 0) as pipe, host.open(Plan()) as sandbox:
             with sandbox.spawn(["sh", "-c", "for n in $(seq 30); do setsid sleep 60 & done"], (None, held)) as process:
                 os.close(held)
                 self.assertEqual(process.wait(60), 0)
             sandbox.stop()
-            self.assertEqual(os.read(alive, 1), b"")  # would block while any of them held the other end
+            return pipe.read(1)  # None while any of them holds the other end
+
+    def test_a_sandbox_outlives_a_signal_to_all_its_processes(self):
+        for level in ("namespaces", "landlock", "process"):
+            with self.subTest(level), host_or_skip(level) as host, host.open(Plan()) as sandbox:
+                self.sh(sandbox, "setsid sleep 60 &")
+                sandbox.signal_all(signal.SIGKILL)
+                self.assertTrue(eventually(sandbox.is_idle))
+                self.assertEqual((self.sh(sandbox, "echo on").stdout, sandbox.breach), (b"on\n", None))
+
+    def test_stop_ends_a_sandbox_whose_init_a_command_has_suspended(self):
+        with host_or_skip("process") as host, host.open(Plan()) as sandbox:
+            with sandbox.spawn(["sh", "-c", "kill -STOP $PPID; touch $HOME/done; sleep 60"]):
+                self.assertTrue(eventually(Path(sandbox.path(HOME), "done").exists))
+                sandbox.stop()
+            self.assertTrue(eventually(lambda: not leftovers.descendants(host._server.pid)))
 
     def test_threads_can_share_a_sandbox(self):
         sandbox, results = self.open(), {}

@@ -19,6 +19,8 @@ from .messages import Message
 
 GUESTS = "_bench_guest"  # what `bench.guest` is called inside, where it must not shadow a candidate's modules
 
+ALL_DEAD = b"!"  # an init's last word; one that ends without it was killed
+
 _ALL_CHILDREN = 0x40000000  # __WALL: also those cloned to send no signal when they end
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
@@ -65,10 +67,21 @@ def serve(harness: socket.socket, spec: Message) -> NoReturn:
         _Init(harness).loop()
     finally:
         with contextlib.suppress(OSError):
-            harness.send(b"!")  # an init that ends without this was killed
-        if not spec["namespaces"]:
-            leftovers.kill_descendants()
+            _kill_all()
+            harness.send(ALL_DEAD)
         os._exit(0)
+
+
+def _kill_all() -> None:
+    """Returns once nothing else in the sandbox is alive."""
+    if os.getpid() == 1:
+        leftovers.signal_all([-1], signal.SIGKILL)
+    else:
+        with contextlib.suppress(PermissionError):  # Landlock hides /proc from us, so the harness does the killing
+            leftovers.kill_descendants()
+    with contextlib.suppress(ChildProcessError):  # the kernel's word that we have no child left
+        while True:
+            os.waitid(os.P_ALL, 0, os.WEXITED | _ALL_CHILDREN)
 
 
 class _Init:
@@ -107,15 +120,8 @@ class _Init:
                     return _answer(sock, {}, made.fileno())
                 _answer(sock, {})
             case "signal":
-                everyone = [-1] if os.getpid() == 1 else leftovers.descendants(os.getpid())
-                leftovers.signal_all(request.get("pids", everyone), request["number"])
+                leftovers.signal_all(request["pids"], request["number"])
                 _answer(sock, {})
-            case "idle":  # the kernel's word that we have no child, and so that nothing else is alive in here
-                try:
-                    os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | _ALL_CHILDREN)
-                except ChildProcessError:
-                    _answer(sock, {})
-                sock.close()
             case "drain":  # the output of what a command left running, which a closed pipe would kill
                 for fd in fds:
                     self.poll.register(fd, select.POLLIN)
