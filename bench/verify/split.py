@@ -5,14 +5,11 @@ to the harness, and none to the checker but the worker's, on which it can only a
 """
 
 import contextlib
-import os
 import select
 import shlex
 import signal
 import socket
-import threading
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -23,13 +20,13 @@ from bench.core.verdict import Observation, Verdict
 from bench.guest import wire
 from bench.sandbox import Guest, Process, Sandbox, forks
 from bench.verify import CANNOT_RUN
+from bench.verify.log import Log
 from bench.verify.submission import Submission
 
 T = TypeVar("T")
 
 HIDDEN, EVALUATION, FILES = "/hidden", "/evaluation", "/candidate"
 MAX_WORKERS = 1000  # each one after the first replaces one that the candidate killed
-KEPT_BYTES = 16_000  # of the start, and as many of the end
 
 
 def verify(check: Split, submission: Submission) -> Verdict:
@@ -61,10 +58,10 @@ class Session:
         self.running: str | None = None  # the test that has started and not ended
         self.freedoms: dict[str, frozenset[str]] = {}
         self.failed: set[str] = set()
-        self.checker_log = Log("the checker's output")
-        self.candidate_log = Log("the candidate's output")
         self._seconds = submission.task.brief.limits.verify_seconds
         self._stack = contextlib.ExitStack()
+        self.checker_log = self._stack.enter_context(contextlib.closing(Log("the checker's output")))
+        self.candidate_log = self._stack.enter_context(contextlib.closing(Log("the candidate's output")))
         self._sandboxes: list[Sandbox] = []  # the checker's, and then the candidate's
         self._servers: dict[int, contextlib.ExitStack] = {}
         self._worker = self._stack.enter_context(contextlib.ExitStack())
@@ -88,9 +85,7 @@ class Session:
             sock, checker = self._start(check)
             self._deadline = self._clock() + self._seconds
             try:
-                self._answer(sock, checker)
-                while (status := checker.wait(self._remaining())) is None:
-                    pass  # the clock can run slower than the wait
+                status = self._await(sock, checker)
             finally:
                 # A breach explains whatever else went wrong, and stands even if the checker took no notice.
                 for sandbox in self._sandboxes:
@@ -103,6 +98,7 @@ class Session:
             return "passed" if status == 0 else "check_failed"
 
     def run(self, argv: list[str], stdin: bytes, timeout: float, env: dict[str, str]) -> tuple[int, bytes, bytes, bool]:
+        self._follow_logs()
         result = self._candidate.run(argv, stdin, min(timeout, self._remaining()), env)
         self.candidate_log.add(_heading(argv, result.stopped or f"status {result.returncode}"))
         self.candidate_log.add(result.stdout + result.stderr)
@@ -116,10 +112,12 @@ class Session:
             raise UnmetRequest(f"port {port} is already being served")
         self.candidate_log.add(_heading(argv, f"to serve port {port}"))
         with contextlib.ExitStack() as stack:
+            self._follow_logs()
             self._enter_untimed(stack, self._candidate.reserve(port))
             with self.candidate_log.pipe() as output:
                 server = self._candidate.spawn(argv, (None, output, output), env, sockets="listen")
             stack.callback(_end, server)
+            self._follow_logs()
             deadline = self._clock() + timeout
             while port not in self._candidate.ports():
                 # Status 0 is no failure while anything runs: that is how a server puts itself in the background.
@@ -190,30 +188,42 @@ class Session:
         stack.callback(checker.close)
         return ours, checker
 
-    def _answer(self, sock: socket.socket, checker: Process) -> None:
-        """Until the checker ends or hangs up."""
-        events = select.poll()
-        events.register(sock, select.POLLIN)
-        events.register(checker.fileno(), select.POLLIN)
+    def _await(self, sock: socket.socket, checker: Process) -> int:
+        """Answer the checker's requests, and read what is printed, until it ends. Returns its status."""
+        is_connected = True
         while True:
+            logs = {source: log for log in (self.checker_log, self.candidate_log) for source in log.pipes}
+            events = select.poll()
+            for fd in (checker.fileno(), *logs, *([sock.fileno()] if is_connected else [])):
+                events.register(fd, select.POLLIN)
             ready = dict(events.poll(min(self._remaining(), 3600) * 1000))
-            if checker.fileno() in ready:
-                return
-            if not ready:
-                continue
-            sock.settimeout(self._remaining())
-            try:
-                name, *arguments = wire.decode(wire.receive(sock))
-            except (EOFError, ConnectionError, TimeoutError):
-                return
-            if name not in self.REQUESTS:
-                raise Fault("task_error", f"The checker made an unknown request: {name!r}.")
-            try:
-                problem, value = "", getattr(self, name)(*arguments)
-            except UnmetRequest as refusal:
-                problem, value = str(refusal), None
-            with contextlib.suppress(ConnectionError, TimeoutError):  # the next turn finds out which it was
-                _reply(sock, problem, value)
+            for source in logs.keys() & ready:
+                logs[source].read(source)
+            if checker.fileno() in ready and (status := checker.wait(0)) is not None:
+                return status
+            if sock.fileno() in ready:
+                is_connected = self._answer(sock)
+
+    def _answer(self, sock: socket.socket) -> bool:
+        """One request. False if the checker has hung up."""
+        sock.settimeout(self._remaining())
+        try:
+            name, *arguments = wire.decode(wire.receive(sock))
+        except (EOFError, ConnectionError, TimeoutError):
+            return False
+        if name not in self.REQUESTS:
+            raise Fault("task_error", f"The checker made an unknown request: {name!r}.")
+        try:
+            problem, value = "", getattr(self, name)(*arguments)
+        except UnmetRequest as refusal:
+            problem, value = str(refusal), None
+        with contextlib.suppress(ConnectionError, TimeoutError):  # the next turn finds out which it was
+            _reply(sock, problem, value)
+        return True
+
+    def _follow_logs(self) -> None:
+        self.checker_log.follow()
+        self.candidate_log.follow()
 
     @property
     def _candidate(self) -> Sandbox:
@@ -256,49 +266,3 @@ def _end(process: Process) -> None:
     process.kill()
     process.wait(5)
     process.close()
-
-
-class Log:
-    """What the processes of a check print, kept within a bound."""
-
-    def __init__(self, title: str) -> None:
-        self._title = title
-        self._head = b""
-        self._tail = b""
-        self._size = 0
-        self._lock = threading.Lock()
-        self._readers: list[threading.Thread] = []
-
-    def add(self, data: bytes) -> None:
-        with self._lock:
-            room = KEPT_BYTES - len(self._head)
-            self._head += data[:room]
-            self._tail = (self._tail + data[room:])[-KEPT_BYTES:]
-            self._size += len(data)
-
-    @contextlib.contextmanager
-    def pipe(self) -> Iterator[int]:
-        """A descriptor to start a process with. It is always being read, so that no writer ever blocks."""
-        source, sink = forks.pipe()
-        reader = threading.Thread(target=self._drain, args=(source,), daemon=True)
-        reader.start()
-        self._readers.append(reader)
-        try:
-            os.fchmod(sink, 0o666)  # or another uid could not open /dev/stdout
-            yield sink
-        finally:
-            forks.close(sink)
-
-    def text(self) -> str:
-        """To be asked once the writers are dead. Without a sandbox one may have escaped, so the wait has an end."""
-        for reader in self._readers:
-            reader.join(1)
-        missing = self._size - len(self._head) - len(self._tail)
-        gap = f"\n[... {missing} bytes left out ...]\n".encode() if missing else b""
-        text = (self._head + gap + self._tail).decode(errors="replace").rstrip()
-        return f"--- {self._title} ---\n{text}" if text else ""
-
-    def _drain(self, source: int) -> None:
-        while data := os.read(source, 1 << 16):
-            self.add(data)
-        forks.close(source)

@@ -122,6 +122,38 @@ class RunTest(SplitCase):
         self.expect("passed", checker, hidden={"want": "42"})
 
 
+class OutputTest(SplitCase):
+    """Each of these prints more than a pipe holds, and so would wait for ever if nobody read it."""
+
+    LOUD = "import sys; print('first', '.' * 300_000, 'last', file=sys.stderr, flush=True)\n"
+
+    def assert_kept(self, whose, *args, **kwargs):
+        detail = self.expect("passed", *args, **kwargs).detail
+        self.assertRegex(detail, rf"(?s)the {whose}'s output.*first \.+\n\[\.\.\. \d+ bytes left out.*\. last")
+
+    def test_a_checkers_is_kept_at_both_ends(self):
+        self.assert_kept("checker", self.LOUD)
+        self.assert_kept("checker", f'python3 -c "{self.LOUD}"', name="check")
+
+    def test_a_workers_is_read_during_a_call(self):
+        self.assert_kept("candidate", "import candidate; candidate.call('m:int')", self.LOUD + "int = int")
+
+    def test_a_workers_is_read_during_a_command(self):
+        solution = """import subprocess
+def start(): subprocess.Popen(['sh', '-c', 'until [ -e go ]; do sleep .01; done; python3 loud.py; touch done'])"""
+        checker = """
+            import candidate
+            candidate.call("m:start")
+            assert not candidate.run(["sh", "-c", "touch go; until [ -e done ]; do sleep .01; done"]).timed_out
+        """
+        self.assert_kept("candidate", checker, solution, public={"loud.py": self.LOUD})
+
+    @needs_loopback
+    def test_a_servers_is_read_before_it_listens(self):
+        checker = "import candidate\nwith candidate.serve(['python3', 'm.py', '8000']): pass"
+        self.assert_kept("candidate", checker, self.LOUD + SERVER)
+
+
 class CallTest(SplitCase):
     def test_plain_data_crosses_and_the_module_keeps_its_state(self):
         checker = """
