@@ -23,7 +23,7 @@ from bench.sandbox.launcher import leftovers, linux
 from bench.sandbox.launcher.messages import Message
 from bench.sandbox.plan import HOME, Mount, Plan
 from bench.sandbox.sandbox import Sandbox
-from bench.sandbox.spec import HostFeatures, controls, fits_in_memory, release, specify
+from bench.sandbox.spec import HostFeatures, allot, controls, fits_in_memory, release, specify
 from bench.sandbox.system import PYTHONS, executable, system
 from bench.sandbox.toolchains import Toolchains
 from bench.sandbox.users import owner
@@ -118,17 +118,18 @@ class Host(Closing):
     def conditions(self, busy_host: bool = False) -> Conditions:
         return Conditions(self._heartbeat, busy_host)
 
-    def _request_launch(self, plan: Plan) -> PendingLaunch:
+    def _request_launch(self, plan: Plan, like: Message | None = None) -> PendingLaunch:
+        """`like` is the spec of another sandbox of this plan."""
         layered = bool(plan.layers) or any(volume.layers for volume in plan.volumes)
         in_memory = self.has_mounts and fits_in_memory(plan.limits)
         if in_memory and layered and self._overlay_failure(on_disk=False):
             in_memory = False
-        return self._request(plan, self._features, on_disk=not in_memory)
+        return self._request(plan, self._features, on_disk=not in_memory, like=like)
 
-    def _request(self, plan: Plan, features: HostFeatures, *, on_disk: bool) -> PendingLaunch:
+    def _request(self, plan: Plan, features: HostFeatures, on_disk: bool, like: Message | None = None) -> PendingLaunch:
         if self._closing.is_set():
             raise Fault("host_error", "the run is ending")
-        spec = specify(plan, features, on_disk=on_disk)
+        spec = allot(like or specify(plan, features), features, on_disk=on_disk)
         with _launching(spec):
             return PendingLaunch(plan, spec, self._server.channel)
 

@@ -67,9 +67,9 @@ def fits_in_memory(limits: Limits) -> bool:
     return limits.disk_mb * 2 <= limits.memory_mb
 
 
-def specify(plan: Plan, features: HostFeatures, *, on_disk: bool) -> Message:
-    """May make a store and a cgroup, which `release` removes."""
-    limits, host = plan.limits, system()
+def specify(plan: Plan, features: HostFeatures) -> Message:
+    """What every sandbox of this plan has in common. `allot` completes it."""
+    host = system()
     usual = [FILES, "/dev/shm"] + ([] if plan.layers else ["/tmp", HOME])
     volumes = {path: Volume(path) for path in usual} | {volume.path: volume for volume in plan.volumes}
     if plan.layers:
@@ -106,14 +106,20 @@ def specify(plan: Plan, features: HostFeatures, *, on_disk: bool) -> Message:
         "user": plan.user,
         "owner": owner(),
         "imitate_root": bool(plan.layers) and plan.user[0] == 0,
-        "limits": vars(limits),
+        "limits": vars(plan.limits),
         "volumes": [vars(volume) for volume in volumes.values()],
         "mounts": mounts,
         "root": _operations(plan, list(volumes), mounts, features.toolchains),
         "guests": GUEST if features.namespaces else _GUESTS,
+    }
+
+
+def allot(spec: Message, features: HostFeatures, *, on_disk: bool) -> Message:
+    """The spec of one sandbox. It may get a store and a cgroup of its own, which `release` removes."""
+    return spec | {
         "store": scratch.owned_folder(features.scratch) if on_disk else None,
         "store_in_memory": on_disk and features.scratch_in_memory,
-        "cgroup": str(cgroup.create(features.cgroup, limits.memory_mb)) if features.cgroup else None,
+        "cgroup": str(cgroup.create(features.cgroup, spec["limits"]["memory_mb"])) if features.cgroup else None,
     }
 
 

@@ -48,10 +48,11 @@ class PendingLaunch:
         return files
 
 
+Launch = Callable[[Plan, Message | None], PendingLaunch]  # may be given the spec of an earlier one, to save making it
+
+
 class WarmPool:
-    def __init__(
-        self, launch: Callable[[Plan], PendingLaunch], cancel: Callable[[PendingLaunch], None], most: int
-    ) -> None:
+    def __init__(self, launch: Launch, cancel: Callable[[PendingLaunch], None], most: int) -> None:
         self._request_launch, self._cancel, self._max = launch, cancel, most
         self._asked: dict[Plan, tuple[float, ...]] = {}  # when, the last few times
         self._waiting: dict[Plan, PendingLaunch] = {}
@@ -65,11 +66,12 @@ class WarmPool:
         if launch and not launch.is_current():
             self._cancel(launch)
             launch = None
-        launch = launch or self._request_launch(plan)
+        launch = launch or self._request_launch(plan, None)
         if len(times) == DEMAND and times[-1] - times[0] < SECONDS:
             with self._lock, contextlib.suppress(Fault, OSError):  # the next launch will say what is wrong
-                if plan not in self._waiting and len(self._waiting) < self._max:
-                    self._waiting[plan] = self._request_launch(plan)
+                is_latest = self._asked.get(plan) is times  # and so no `clear` has put our spec out of date
+                if is_latest and plan not in self._waiting and len(self._waiting) < self._max:
+                    self._waiting[plan] = self._request_launch(plan, launch.spec)
         return launch
 
     def expire(self) -> None:
@@ -86,5 +88,6 @@ class WarmPool:
 
     def clear(self) -> None:
         with self._lock:
+            self._asked.clear()
             while self._waiting:
                 self._cancel(self._waiting.popitem()[1])

@@ -198,10 +198,15 @@ def make_folder(folder: int, name: str, replace: bool) -> None:
 
 
 def make_file(folder: int, name: str, content: BinaryIO, mode: int) -> None:
-    with as_owner(), open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
-        while chunk := content.read(CHUNK):
-            file.write(chunk)
-        os.fchmod(file.fileno(), mode)
+    with as_owner():
+        fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+        try:
+            while chunk := content.read(CHUNK):
+                while chunk:  # a disk that is filling up takes a part, and refuses only the next write
+                    chunk = chunk[os.write(fd, chunk) :]
+            os.fchmod(fd, mode)
+        finally:
+            os.close(fd)
 
 
 def make_link(folder: int, name: str, target: str) -> None:

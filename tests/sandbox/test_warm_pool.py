@@ -67,6 +67,14 @@ class WarmPoolTest(TempCase):
         host.check_mount(mount)
         self.assertEqual(self.output(host, plan, "cat open.txt task/*"), "open\n")
 
+    def test_a_path_that_becomes_blocked_during_a_launch_is_hidden_in_the_next(self):
+        mount = Mount(str(write(self.tmp, {"open.txt": "open\n", "task/task.toml": "secret\n"})), "/opt/x")
+        plan = Plan(mounts=(mount,), cwd="/opt/x")
+        host = self.demand(plan)
+        host._pool._waiting[plan].is_current = lambda: host.check_mount(mount) or True  # as another thread might
+        host.open(plan).close()
+        self.assertEqual(self.output(host, plan, "cat open.txt task/*"), "open\n")
+
     def test_a_mounted_file_that_was_replaced_is_the_new_one(self):
         write(self.tmp, {"tool": "old\n", "next": "new\n"})
         plan = Plan(mounts=(Mount(str(self.tmp / "tool"), "/opt/tool"),))

@@ -14,6 +14,7 @@ from typing import Any
 Message = dict[str, Any]
 
 _MAX_DESCRIPTORS = 200
+_TRUNCATED = int(socket.MSG_CTRUNC)  # arithmetic on the enum is slow
 
 
 def request(
@@ -61,7 +62,7 @@ def _take(sock: socket.socket, size: int) -> tuple[bytes, list[int]]:
             more, extra, flags = b"", [], 0
         for _, _, payload in extra:
             fds += memoryview(payload).cast("i")
-        if not more or flags & socket.MSG_CTRUNC:
+        if not more or flags & _TRUNCATED:
             close_all(fds)
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE)) if more else EOFError
         data += more
