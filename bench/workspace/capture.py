@@ -11,6 +11,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from bench.core.candidate import Change
@@ -119,15 +120,15 @@ class _Walk:
             return None if new.mode == old.mode else Change(path, "mode", new.mode, before_mode=old.kind | old.mode)
         if new.kind == stat.S_IFDIR and not old.kind and implied and new.mode == 0o755:
             return None
-        change = Change(path, "delete", before=self._keep(path, old), before_mode=old.kind | old.mode, new=not old.kind)
+        change = partial(Change, path, before=self._keep(path, old), before_mode=old.kind | old.mode, new=not old.kind)
         if new.kind == stat.S_IFLNK:
-            return replace(change, kind="link", target=new.target)
+            return change("link", target=new.target)
         if new.kind in (stat.S_IFDIR, stat.S_IFIFO):
-            return replace(change, kind="directory" if new.kind == stat.S_IFDIR else "fifo", mode=new.mode)
+            return change("directory" if new.kind == stat.S_IFDIR else "fifo", new.mode)
         if new.kind == stat.S_IFREG:
             self._bytes.spend(new.size)
-            return replace(change, kind="write", mode=new.mode, digest=new.store(self._blobs), size=new.size)
-        return change
+            return change("write", new.mode, new.store(self._blobs), new.size)
+        return change("delete")
 
     def _keep(self, path: str, old: _Node) -> str:
         """Store what was there, where a diff of the workspace will want it."""

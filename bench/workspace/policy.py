@@ -53,6 +53,8 @@ def screen(
     firm = [rule for rule in rules if not rule.unless_harmless]
     found = {change: _objection(change, policy, firm if change.path in harmless else rules) for change in changes}
     stopped = {change: rule for change, rule in found.items() if rule}
+    if not stopped:
+        return tuple(changes), ()
     stopped |= {change: _TOUCHED for change in stopped if change.kind == "time"}
 
     above_denied = _above(change for change, rule in stopped.items() if not rule.silent)
@@ -129,9 +131,9 @@ def _objection(change: Change, policy: Policy, rules: Sequence[Rule]) -> Rule | 
 
 
 def _applies(rule: Rule, change: Change) -> bool:
-    if globs.covers(rule.but, change.path, any_case=True):
+    if not _is_about(rule, change) or globs.covers(rule.but, change.path, any_case=True):
         return False
-    return _is_about(rule, change) and (rule.when is None or rule.when(change))
+    return rule.when is None or rule.when(change)
 
 
 def _is_about(rule: Rule, change: Change) -> bool:
