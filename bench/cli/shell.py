@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from bench import formats
@@ -51,7 +52,7 @@ def main(args: Namespace) -> int:
     elif args.label or args.attempt:
         raise InputError(args.source, "is not a run's folder, so it has no trial for --agent or --attempt to choose")
     else:
-        task = _one(formats.load([args.source], SourceOptions.of(args.flags)), args.id, args.source)
+        task = _task(args)
     permissions = Permissions.of(AgentOptions.of(args.flags | {"agent": None}))
     options = flags.run_options(args)
     with (
@@ -77,9 +78,12 @@ def main(args: Namespace) -> int:
     return status
 
 
-def _one(tasks: list[Task], name: str | None, source: str) -> Task:
-    by_id = {task.id: task for task in tasks}
-    return by_id[_choose(list(by_id), name, source, "task", "name one after it")]
+def _task(args: Namespace) -> Task:
+    options = SourceOptions.of(args.flags)
+    if args.id and not options.task:  # so that the others, of which there may be millions, are not kept
+        options = replace(options, task=(args.id,))
+    by_id = {task.id: task for task in formats.load([args.source], options)}
+    return by_id[_choose(list(by_id), args.id, args.source, "task", "name one after it")]
 
 
 def _trial(finished: Run, args: Namespace) -> Record:

@@ -45,8 +45,8 @@ def earlier_tasks(run: Run, names: Iterable[str], args: Namespace) -> list[Task]
     stored["env"] = [*(name for name in trusted.get("env", ()) if name in os.environ), *args.flags.get("env", ())]
     stored["allow-path"] = [*trusted.get("allow_path", ()), *args.flags.get("allow-path", ())]
     options = SourceOptions.of(stored | {name: args.flags.get(name) for name in ("bundle", "unprotect")})
-    found = {task.id: task for task in formats.load(moved or source["paths"], options)}
     wanted = dict.fromkeys(names)
+    found = {task.id: task for task in formats.select(moved or source["paths"], options, only=wanted).tasks}
     for name in wanted:
         if name not in found:
             raise InputError(run.folder, f"its task {name!r} is not in the source any more; restore it there")

@@ -6,7 +6,7 @@ at a time, and only the chosen ones are kept. A suite only lists other sources.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -48,10 +48,13 @@ def load(sources: Sequence[str], options: SourceOptions = NO_OPTIONS) -> list[Ta
     return select(sources, options).tasks
 
 
-def select(sources: Sequence[str], options: SourceOptions = NO_OPTIONS) -> Selection:
+def select(
+    sources: Sequence[str], options: SourceOptions = NO_OPTIONS, only: Container[str] | None = None
+) -> Selection:
+    """With `only`, tasks with other ids are checked and not kept, and there may be none left."""
     if options.clones and not os.path.isdir(options.clones):
         raise InputError("--clones", f"{options.clones} is not a folder; give the one that holds the clones")
-    selector = Selector(options)
+    selector = Selector(options, only)
     granted = tuple(Path(os.path.realpath(each)) for each in options.allow_paths)
     for source in sources or [DEFAULT]:
         path = _locate(source)

@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -24,8 +25,8 @@ class Selection:
 class Selector:
     """Is offered every task of the sources, in order. Of one that is not chosen it keeps 20 bytes, and its origins."""
 
-    def __init__(self, options: SourceOptions) -> None:
-        self.options = options
+    def __init__(self, options: SourceOptions, only: Container[str] | None = None) -> None:
+        self.options, self._only = options, only
         self.chosen: dict[str, Task] = {}
         self.left_out: list[str] = []
         self._excluded: list[str] = []
@@ -55,7 +56,7 @@ class Selector:
             self._count(_size(task.id), origins[0])
             self._excluded.append(task.id)
             return False
-        if len(self.chosen) == options.limit:
+        if len(self.chosen) == options.limit or (self._only is not None and task.id not in self._only):
             return False
         self._count(_size(task), origins[0])
         self.chosen[task.id] = replace(task, origins=tuple(dict.fromkeys(origins)))
@@ -68,7 +69,7 @@ class Selector:
             for glob in globs:
                 if glob not in self._matched:
                     raise InputError(f"{flag} {glob}", f"matches no task; {suggest(glob, self._suggestions)}")
-        if not self.chosen:
+        if self._excluded and not self.chosen:
             raise InputError("--exclude", "leaves no task; exclude fewer")
         beside = frozenset(self._origins)
         tasks = [replace(_overridden(task, options), beside=beside) for task in self.chosen.values()]

@@ -3,6 +3,8 @@
 import gzip
 import json
 import random
+import subprocess
+import sys
 import tracemalloc
 from unittest import mock
 
@@ -12,7 +14,7 @@ from bench.core.errors import InputError
 from bench.core.options import SourceOptions
 from bench.formats import selection
 from tests.formats.test_swebench import ROW
-from tests.support import TempCase, write
+from tests.support import TempCase, environment, host_or_skip, write
 
 PADDING = "x" * 20_000
 
@@ -85,6 +87,22 @@ class LargeFileTest(TempCase):
             for start in (b'{"instance_id": "', b'[{"instance_id": "', b'{\n"instance_id":\n"'):
                 with self.subTest(start), self.assertRaisesRegex(InputError, "larger than"):
                     self.select({"a.json.gz": gzip.compress(start + b"x" * 300_000)})
+
+    def test_regrade_and_shell_keep_only_the_tasks_that_they_use(self):
+        host_or_skip().close()
+        write(self.tmp, {"a.jsonl": lines(map(humaneval, range(30)))})
+        limited = "from bench.formats import selection; selection.MAX_KEPT = 300_000; import runpy; "
+        limited += "runpy.run_module('bench', run_name='__main__')"
+        for status, command in [
+            (2, "list a.jsonl"),
+            (0, "run a.jsonl --task t29 --agent noop --out out"),
+            (0, "regrade out --out again"),
+            (0, "shell out -c true"),
+            (0, "shell a.jsonl t29 -c true"),
+        ]:
+            argv = [sys.executable, "-c", limited, *command.split()]
+            done = subprocess.run(argv, cwd=self.tmp, env=environment(), capture_output=True)
+            self.assertEqual(done.returncode, status, done)
 
     def test_a_list_read_in_pieces_gives_the_same_values_and_lines_of_errors(self):
         rng, path = random.Random(1), self.tmp / "a.json"
