@@ -68,7 +68,7 @@ def audit(
         scripts: dict[str, dict[str, list[str]]] = defaultdict(dict)
         runtime.check_permissions(permissions, "the audit")
         if search.labels:
-            options.notice("Trying trivial answers and mutants first; each takes as long as grading a trial.")
+            options.notice(f"Trying {', '.join(search.labels)} first; each try takes as long as grading a trial.")
         for task, view, findings in inspection.inspect(tasks, runtime, jobs(tasks, options), permissions, search):
             found += findings
             for label in names if is_scripted else ():

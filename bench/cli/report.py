@@ -10,15 +10,15 @@ from bench.cli.flags import user_path
 from bench.cli.terminal import count, notice, say
 from bench.core.errors import InputError
 from bench.results import Run, atif, chat, exports, files, integrity, markdown, page
-from bench.results.exports import EXPORTS
 from bench.results.folder import CANDIDATES, PRIVATE, REPORT, SEAL, SEALED, SIGNATURE, TRACES
 
+FORMATS = ("html", "junit", "markdown", "csv", "bundle", "predictions", "messages", "atif")
 _WITH_PRIVATE = ("html", "predictions", "atif", "messages")
 
 
 def add(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder")
-    parser.add_argument("--format", choices=("html", *EXPORTS, "atif"), default="html", help="default: html")
+    parser.add_argument("--format", choices=FORMATS, default="html", help="default: html")
     parser.add_argument(
         "--out",
         "--output",
@@ -86,8 +86,12 @@ def _write(run: Run, args: Namespace, problems: list[str], file: BinaryIO, out: 
         chat.write(run, file, args.private, notice)
     elif args.format == "predictions":
         exports.write_predictions(run, file, args.private)
+    elif args.format == "junit":
+        exports.write_junit(run, file)
+    elif args.format == "csv":
+        exports.write_csv(run, file)
     else:
-        EXPORTS[args.format](run, file)
+        exports.write_bundle(run, file)
 
 
 def _destination(run: Run, args: Namespace) -> Path | None:

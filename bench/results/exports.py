@@ -6,14 +6,14 @@ import json
 import os
 import re
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 from xml.sax.saxutils import quoteattr
 
 from bench.core.errors import InputError
 from bench.core.text import printable
 from bench.core.verdict import REASONS
-from bench.results import chat, files, markdown
+from bench.results import files
 from bench.results.folder import JOURNAL, REPORT, SEAL, SEALED, SIGNATURE, Run, is_private
 from bench.results.record import Record
 from bench.results.spending import USAGE
@@ -130,13 +130,3 @@ def _patch(run: Run, record: Record) -> str:
     made = enumerate(candidate.steps[-1].changes)
     changes = policy.notable(change for place, change in made if place not in dropped and change.path not in denied)
     return patch.diff(changes, blobs).decode(errors="surrogateescape")
-
-
-EXPORTS: dict[str, Callable[..., None]] = {
-    "junit": write_junit,
-    "markdown": markdown.write,
-    "csv": write_csv,
-    "bundle": write_bundle,
-    "predictions": write_predictions,
-    "messages": chat.write,
-}
