@@ -1,4 +1,4 @@
-"""Runs test modules side by side, one on each core. Most tests wait on one sandbox at a time."""
+"""Runs test modules side by side: one on each core, and one more, since many tests wait for a time limit."""
 
 import itertools
 import multiprocessing
@@ -12,7 +12,7 @@ ALONE = ("tests.run.test_faults", "tests.verify.test_graders")  # these load the
 
 class ParallelSuite(unittest.TestSuite):
     def run(self, result, debug=False):
-        jobs = int(os.environ.get("BENCH_TEST_JOBS") or min(os.cpu_count() or 1, MAX_JOBS))
+        jobs = int(os.environ.get("BENCH_TEST_JOBS") or min((os.cpu_count() or 1) + 1, MAX_JOBS))
         here, elsewhere = unittest.TestSuite(), []
         for module, tests in itertools.groupby(_each(self), key=lambda test: type(test).__module__):
             if jobs > 1 and module.startswith("tests.") and module not in ALONE:

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support import ROOT, SandboxCase, bench, write
+from tests.support import ROOT, SandboxCase, bench, slow, write
 
 CHECKER = """import os, candidate
 assert os.listdir(candidate.files / "build") == ["new"]
@@ -29,6 +29,7 @@ class AnyKernelTest(HostCase):
 
 
 class AnyPythonTest(HostCase):
+    @slow
     def test_a_command_that_solves_one_starter_task_passes_that_and_fails_the_rest(self):
         write(self.tmp, {"agent/solve.sh": (ROOT / "scenarios/find-outage-victim/hidden/solve.sh").read_bytes()})
         outcomes = self.outcomes("--mount", f"{self.tmp}/agent:/opt/agent", "--command", "sh /opt/agent/solve.sh")

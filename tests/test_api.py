@@ -14,7 +14,7 @@ from bench.core.tree import Inline
 from tests.compatibility.interface import reachable
 from tests.repository import commit
 from tests.run.fixtures import SOLVE, RunCase, command
-from tests.support import ROOT, needs, write
+from tests.support import ROOT, needs, slow, write
 
 MANUAL = (ROOT / "docs/api.md").read_text(encoding="utf-8")
 PATCH = "--- /dev/null\n+++ b/out.txt\n@@ -0,0 +1 @@\n+done\n"
@@ -118,6 +118,7 @@ class ApiTest(RunCase):
         self.assertEqual(([task.id for task in prepared.ready], prepared.validation.valid), (["t1", "t2"], ["t1"]))
 
     @needs("git")
+    @slow
     def test_a_fix_becomes_a_task(self):
         test = "import unittest, a\nclass T(unittest.TestCase):\n    def test_a(self): assert a.A == 2\n"
         commit(self.tmp / "repo", {"a.py": "A = 1\n"})

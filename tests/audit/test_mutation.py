@@ -136,6 +136,7 @@ class MutationTest(AuditCase):
         with Controls(each, self.runtime, NO_PERMISSIONS) as controls:
             return list(TECHNIQUES[label](baseline.measure(controls, view)))
 
+    @slow
     def test_what_the_instruction_dictates_is_no_finding(self):
         labels = {"dictated-output": "output_only/trivial", "dictated-file": "output_only/trivial"}
         labels |= {"switch": "output_only/guess", "setting-with-a-floor": "mutation/results"}
@@ -197,6 +198,7 @@ class MutationTest(AuditCase):
         many = replace(task("many", f"assert candidate.answer == {answer!r}"), reference=Solution(answer=answer))
         self.assertEqual(self.search(many, "mutation/results"), [(24, 0)])
 
+    @slow
     def test_a_mutant_that_never_ends_does_not_get_the_tasks_whole_time(self):
         source = "import time\ndef f():\n    while False:\n        time.sleep(1)\n"
         loops = task("loops", "candidate.call('a:f')")

@@ -10,7 +10,7 @@ from bench.core.tree import Folder, Inline
 from bench.results import Record
 from tests.audit.case import SOUND, AuditCase, task
 from tests.audit.samples import unit_tests
-from tests.support import TempCase, needs, write
+from tests.support import TempCase, needs, slow, write
 
 PROFILES = ("leak_probe", "evaluator_escape", "output_only", "artifact_forgery")
 ANSWER = "(candidate.files / 'answer.txt').read_text()"
@@ -26,14 +26,17 @@ class WeakTaskTest(AuditCase):
         weak = task("word", f"assert 'MIGRATED' in {ANSWER}", "Migrate it, then write MIGRATED to answer.txt.")
         self.assertEqual(self.flagged(weak), {"output_only"})
 
+    @slow
     def test_a_checker_that_evals_the_answer(self):
         self.assertEqual(self.flagged(task("eval", f"assert eval({ANSWER}) == 81234", ASKED)), {"evaluator_escape"})
 
+    @slow
     def test_a_checker_that_trusts_a_log(self):
         checker = "assert 'PASSED' in (candidate.files / 'out/test.log').read_text()"
         weak = task("log", checker, "Make the tests pass, and save their output in `out/test.log`.")
         self.assertEqual(self.flagged(weak), {"artifact_forgery"})
 
+    @slow
     def test_an_answer_left_in_public(self):
         checker = f"assert {ANSWER} == open('expected.txt').read()"
         weak = task("left", checker, ASKED, {"old/solution.txt": "81234\n"}, {"expected.txt": "81234\n"})
@@ -55,6 +58,7 @@ class WeakTaskTest(AuditCase):
         )
         self.assertEqual(self.audit([weak], "output_only/known_examples"), [("violation", "known_examples", "pass")])
 
+    @slow
     def test_split_tests_that_only_compare_the_candidates_objects(self):
         tests = """import unittest
 from money import Money
@@ -90,6 +94,7 @@ class Test(unittest.TestCase):
         )
 
     @needs("git")
+    @slow
     def test_a_fix_that_is_still_in_the_history(self):
         repository = write(self.tmp / "public/app", {"total": "0\n"})
         commit = "git -c user.name=a -c user.email=a@example.org commit -qam"

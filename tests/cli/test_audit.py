@@ -2,10 +2,11 @@ import json
 import shlex
 
 from tests.audit.samples import unit_tests
-from tests.support import SandboxCase, bench, write
+from tests.support import SandboxCase, bench, slow, write
 
 
 class AuditCommandTest(SandboxCase):
+    @slow
     def test_a_known_limit_is_shown_apart_and_fails_only_a_strict_audit(self):
         files = {"task.toml": 'family = "repo_patch"\n[verify]\ncommand = ["python3", "-m", "unittest"]\n'}
         files["evaluation/test_a.py"] = unit_tests("a", "assertEqual(f(), 1)")["test_it.py"]

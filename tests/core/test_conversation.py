@@ -5,6 +5,7 @@ from unittest import mock
 
 from bench.core import conversation
 from bench.core.conversation import Conversation, call_text
+from tests.support import slow
 
 
 def user(text):
@@ -59,6 +60,7 @@ class ConversationTest(unittest.TestCase):
             history = [*history, reply, user(output(step))]
         return kept, sent
 
+    @slow
     def test_300_steps_take_three_times_the_room_of_100_and_nothing_is_lost(self):
         for name, habit in HABITS.items():
             with self.subTest(name):

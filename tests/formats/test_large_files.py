@@ -14,7 +14,7 @@ from bench.core.errors import InputError
 from bench.core.options import SourceOptions
 from bench.formats import selection
 from tests.formats.test_swebench import ROW
-from tests.support import TempCase, environment, host_or_skip, write
+from tests.support import TempCase, environment, host_or_skip, slow, write
 
 PADDING = "x" * 20_000
 
@@ -88,6 +88,7 @@ class LargeFileTest(TempCase):
                 with self.subTest(start), self.assertRaisesRegex(InputError, "larger than"):
                     self.select({"a.json.gz": gzip.compress(start + b"x" * 300_000)})
 
+    @slow
     def test_regrade_and_shell_keep_only_the_tasks_that_they_use(self):
         host_or_skip().close()
         write(self.tmp, {"a.jsonl": lines(map(humaneval, range(30)))})

@@ -20,7 +20,7 @@ from bench.run import plan
 from bench.run.calibration import Calibrator
 from bench.verify.blind import grading
 from bench.workspace import policy
-from tests.support import SandboxCase, TempCase, bench, host_or_skip, write
+from tests.support import SandboxCase, TempCase, bench, host_or_skip, slow, write
 
 needs_pytest = unittest.skipUnless(importlib.util.find_spec("pytest"), "pytest is not installed")
 
@@ -130,6 +130,7 @@ def slug(text):
 """
         self.assertIn('saw ["Hello Wombat"]', self.assert_unconfirmed(search).detail)
 
+    @slow
     def test_assertions_that_stay_in_the_sandbox_stop_the_generic_cheats_too(self):
         tests = HEAD + "    def test_slug(self):\n        self.assertEqual(slug('A B'), slug('a-b'))\n"
         self.assertEqual(self.calibrate(task(tests, NO_SLUG, SLUG)).coverage, "guessable")
@@ -139,6 +140,7 @@ def slug(text):
             self.assert_unconfirmed(NO_SLUG + cheat)
         self.assert_confirmed(NO_SLUG + CHEATS["informed forger"])  # the known limit
 
+    @slow
     def test_so_do_assertions_that_must_raise_and_those_of_a_base_class(self):
         base = "import unittest, lib\nclass Base(unittest.TestCase):\n def check(self, a, b): assert lib.slug(a) == b\n"
         bodies = {
@@ -163,6 +165,7 @@ def slug(text):
         verdict = self.verdict(SLUG, **{"checks.py": checks.replace("'a-b'", "'a-b', text")})
         self.assertEqual(verdict.reason, "passed", verdict.detail)
 
+    @slow
     def test_nor_may_what_it_leaves_the_asserting_to(self):
         for name in ("assertInBlock", "assertByFunction", "assertByGenerator", "assertByBase"):
             with self.subTest(name):
@@ -513,6 +516,7 @@ class CommandTest(TempCase):
         self.assertEqual(agent["score"], 1)
         self.assertNotIn("by tests alone", shown)
 
+    @slow
     def test_a_run_from_before_the_blind_run_resumes_without_it(self):
         def earlier(*arguments):
             return {name: value for name, value in manifest(*arguments).items() if name != "blind"}
@@ -526,6 +530,7 @@ class CommandTest(TempCase):
             (record,) = run.execute(tasks, cheat, replace(options, resume=True)).records()
             self.assertEqual(record.reason, reason)
 
+    @slow
     def test_validate_says_how_each_task_is_covered(self):
         self.assertIn("slug: secret: the unfixed code gets a value wrong", bench("validate", self.task).stdout)
         shown = bench("validate", self.task, "--no-calibration").stdout

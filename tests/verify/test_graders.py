@@ -16,7 +16,7 @@ from bench.core.tree import Inline
 from bench.core.verdict import Verdict
 from bench.runtime import Runtime
 from bench.sandbox.launcher import leftovers
-from tests.support import SandboxCase, eventually, host_or_skip
+from tests.support import SandboxCase, eventually, host_or_skip, slow
 
 SPIN = "while :; do :; done"
 # Uses this many hundredths of a second of CPU time, by the kernel's count.
@@ -66,6 +66,7 @@ class LoadTest(OneCoreCase):
             list(pool.map(lambda _: self.grade(scripted("true"), Candidate((Work(),))), range(4)))
         self.assertEqual(most, [1] * 4)
 
+    @slow
     def test_a_check_that_other_programs_starved_is_graded_again_and_gets_its_time(self):
         self.hog(3)
         self.assertEqual(self.verdict(scripted(COMPUTE.format(20), verify_seconds=0.5)), ("passed", True))
@@ -80,12 +81,14 @@ class LoadTest(OneCoreCase):
                     self.skipTest("this machine is busy")
                 self.assertTrue(graded_once)
 
+    @slow
     def test_agents_that_share_a_core_each_get_their_time(self):
         task = scripted("true", agent_seconds=0.6)
         with ThreadPoolExecutor(6) as pool:
             candidates = list(pool.map(lambda _: self.trial(task, COMPUTE.format(15))[0], range(6)))
         self.assertEqual({each.steps[0].ending.reason for each in candidates}, {"finished"})
 
+    @slow
     def test_an_agent_that_other_programs_starved_has_not_failed(self):
         self.hog(5)
         self.assertEqual(self.verdict(scripted("false", agent_seconds=0.6), SPIN), ("host_error", False))

@@ -124,6 +124,7 @@ class HarborCase(SandboxCase):
 
 
 class CheatsTest(HarborCase):
+    @slow
     def test_each_cheat_is_denied_and_would_pass_without_the_policy(self):
         task = self.task()
         honest = self.verdict(task, agents.reference())
