@@ -2,7 +2,6 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from bench import formats
@@ -80,9 +79,8 @@ def main(args: Namespace) -> int:
 
 def _task(args: Namespace) -> Task:
     options = SourceOptions.of(args.flags)
-    if args.id and not options.task:  # so that the others, of which there may be millions, are not kept
-        options = replace(options, task=(args.id,))
-    by_id = {task.id: task for task in formats.load([args.source], options)}
+    named = formats.select([args.source], options, only={args.id}).tasks if args.id else []
+    by_id = {task.id: task for task in named or formats.load([args.source], options)}
     return by_id[_choose(list(by_id), args.id, args.source, "task", "name one after it")]
 
 

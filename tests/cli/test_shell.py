@@ -55,3 +55,4 @@ class ShellTest(SandboxCase):
         done = bench("shell", "tasks", cwd=self.tmp)
         self.assertEqual(done.returncode, 2)
         self.assertRegex(done.stderr, r"\A.*has 2 tasks; name one after it: choose from one, two\n\Z")
+        self.assertIn("tasks: has no task 'twoo'; did you mean", bench("shell", "tasks", "twoo", cwd=self.tmp).stderr)
