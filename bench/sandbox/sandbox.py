@@ -232,8 +232,11 @@ class Sandbox(Closing):
 
     def signal_all(self, number: int) -> None:
         """Signal every process inside but the init."""
-        pids = [-1] if self._spec["namespaces"] else leftovers.descendants(self._pid)
         with contextlib.suppress(Fault):
+            pids = [-1]
+            if not self._spec["scoped_signals"]:
+                self._ask({"do": "signal", "number": 0, "pids": []})  # answered once every earlier command has started
+                pids = leftovers.descendants(self._pid)
             self._ask({"do": "signal", "number": number, "pids": pids})
 
     @contextlib.contextmanager
@@ -257,9 +260,7 @@ class Sandbox(Closing):
             hang_up(self._init, socket.SHUT_WR)  # the init then kills what is below it, if it can, and ends
             lifeline = self._handles.get("lifeline")
             if lifeline is None:
-                while self._last_word(_LAST_WORD) is None:
-                    leftovers.signal_all(leftovers.descendants(self._pid), signal.SIGKILL)
-                    leftovers.signal_all([self._pid], signal.SIGCONT)
+                self._kill_from_outside()
             elif breach or self._spec["cgroup"] or self._spec["store"] or self._last_word(_LAST_WORD) != ALL_DEAD:
                 with contextlib.suppress(ConnectionError):
                     os.write(lifeline, b"!")  # the fork server then kills the init
@@ -338,6 +339,13 @@ class Sandbox(Closing):
             return self._init.recv(1, socket.MSG_PEEK)
         except ConnectionResetError:
             return b""
+
+    def _kill_from_outside(self) -> None:
+        """Without a pid namespace. A process may be hidden from /proc, and then the init waits for it in vain."""
+        deadline = time.monotonic() + _KILL_SECONDS
+        while self._last_word(_LAST_WORD) is None:
+            overdue = [self._pid] if time.monotonic() > deadline else []
+            leftovers.signal_all([*leftovers.descendants(self._pid), *overdue], signal.SIGKILL)
 
     def _kill(self, pids: list[int]) -> bool:
         """Whether the init did it at once. The watchdog cannot wait for one that is being starved."""

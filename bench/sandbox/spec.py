@@ -100,6 +100,8 @@ def specify(plan: Plan, features: HostFeatures) -> Message:
     return {
         "namespaces": features.namespaces,
         "landlock": features.landlock,
+        # No signal leaves the sandbox, so that one sent to every process reaches just its own.
+        "scoped_signals": bool(features.namespaces) or features.landlock >= landlock.SCOPES_SIGNALS,
         "seccomp": features.seccomp,
         "guard_sockets": features.guard_sockets,
         "process_rlimit": features.process_rlimit,
@@ -164,6 +166,6 @@ def controls(spec: Message) -> frozenset[str]:
     elif spec["landlock"] and os.geteuid():  # root's sandboxes keep the right to pass file modes
         names.add("no_capabilities")
     # A command that can signal the fork server can also outlive it.
-    if spec["namespaces"] or spec["landlock"] >= landlock.SCOPES_SIGNALS:
+    if spec["scoped_signals"]:
         names |= {"signals", "kill_tree"}
     return frozenset(names)

@@ -5,10 +5,11 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from unittest import mock
 
 from bench.core.task import Limits
 from bench.sandbox import HOME, Guest, Mount, Plan, Volume, owner, usage
-from bench.sandbox.launcher import leftovers
+from bench.sandbox.launcher import landlock, leftovers, linux
 from tests.support import LoopbackCase, SandboxCase, eventually, host_or_skip, needs_loopback, needs_overlay, write
 
 ECHO_SERVER = """
@@ -24,6 +25,15 @@ client = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
 client.sendall(b"hello")
 print(client.recv(99).decode())
 """
+LEVELS = ("namespaces", "landlock", "old landlock", "process")
+
+
+def host_at(level):
+    """The old Landlock does not scope signals."""
+    if level != "old landlock":
+        return host_or_skip(level)
+    with mock.patch.object(linux, "landlock_version", return_value=min(linux.landlock_version(), landlock.OLDEST)):
+        return host_or_skip("landlock")
 
 
 class BoxCase(SandboxCase):
@@ -61,8 +71,8 @@ class CommandTest(BoxCase):
         self.assertTrue(eventually(lambda: sandbox.run(["test", "-e", "/tmp/done"]).returncode == 0))
 
     def test_stop_returns_only_when_what_was_left_running_is_dead(self):
-        for level in ("namespaces", "landlock", "process"):
-            with self.subTest(level), host_or_skip(level) as host:
+        for level in LEVELS:
+            with self.subTest(level), host_at(level) as host:
                 for _ in range(3):
                     self.assertEqual(self.left_after_stop(host), b"")
 
@@ -76,12 +86,29 @@ class CommandTest(BoxCase):
             return pipe.read(1)  # None while any of them holds the other end
 
     def test_a_sandbox_outlives_a_signal_to_all_its_processes(self):
-        for level in ("namespaces", "landlock", "process"):
-            with self.subTest(level), host_or_skip(level) as host, host.open(Plan()) as sandbox:
+        for level in LEVELS:
+            with self.subTest(level), host_at(level) as host, host.open(Plan()) as sandbox:
                 self.sh(sandbox, "setsid sleep 60 &")
-                sandbox.signal_all(signal.SIGKILL)
+                with sandbox.spawn(["sleep", "60"]) as just_started:
+                    sandbox.signal_all(signal.SIGKILL)
+                    self.assertEqual(just_started.wait(30), -signal.SIGKILL)
                 self.assertTrue(eventually(sandbox.is_idle))
                 self.assertEqual((self.sh(sandbox, "echo on").stdout, sandbox.breach), (b"on\n", None))
+
+    def test_stop_does_not_wait_for_ever_for_a_process_that_it_cannot_see(self):
+        with host_at("old landlock") as host, host.open(Plan()) as sandbox:
+            pid = int(self.sh(sandbox, "(sleep 20; touch ~/ended) >/dev/null 2>&1 & echo $!").stdout)
+            with mock.patch.object(leftovers, "descendants", return_value=[]):  # as with /proc's hidepid
+                sandbox.stop()
+            self.assertTrue(eventually(lambda: not Path(f"/proc/{pid}").exists()))  # the fork server has seen it
+            self.assertEqual(os.listdir(sandbox.path(HOME)), [])
+
+    def test_where_signals_are_scoped_stop_needs_no_search_for_processes(self):
+        with host_at("landlock") as host:
+            if "signals" not in host.controls:
+                self.skipTest("Landlock does not scope signals on this kernel")
+            with mock.patch.object(leftovers, "descendants", return_value=[]):
+                self.assertEqual(self.left_after_stop(host), b"")
 
     def test_stop_ends_a_sandbox_whose_init_a_command_has_suspended(self):
         with host_or_skip("process") as host, host.open(Plan()) as sandbox:

@@ -67,18 +67,17 @@ def serve(harness: socket.socket, spec: Message) -> NoReturn:
         _Init(harness).loop()
     finally:
         with contextlib.suppress(OSError):
-            _kill_all()
+            _kill_all(spec)
             harness.send(ALL_DEAD)
         os._exit(0)
 
 
-def _kill_all() -> None:
+def _kill_all(spec: Message) -> None:
     """Returns once nothing else in the sandbox is alive."""
-    if os.getpid() == 1:
+    if spec["scoped_signals"]:
         leftovers.signal_all([-1], signal.SIGKILL)
-    else:
-        with contextlib.suppress(PermissionError):  # Landlock hides /proc from us, so the harness does the killing
-            leftovers.kill_descendants()
+    elif not spec["landlock"]:  # which hides /proc from us, so that the harness has to find them
+        leftovers.kill_descendants()
     with contextlib.suppress(ChildProcessError):  # the kernel's word that we have no child left
         while True:
             os.waitid(os.P_ALL, 0, os.WEXITED | _ALL_CHILDREN)

@@ -24,7 +24,7 @@ _FACTS = "/etc/passwd /etc/group /etc/nsswitch.conf /etc/localtime /proc/cpuinfo
 
 
 def confine(spec: Message) -> None:
-    scopes = _SIGNALS_AND_ABSTRACT_SOCKETS if spec["landlock"] >= SCOPES_SIGNALS else 0
+    scopes = _SIGNALS_AND_ABSTRACT_SOCKETS if spec["scoped_signals"] else 0
     ruleset = linux.landlock_create(struct.pack("3Q", _ALL, 0, scopes))
     for path, rights in _grants(spec):
         with contextlib.suppress(FileNotFoundError, PermissionError):

@@ -34,15 +34,16 @@ def main(channel: int, scratch: str) -> None:
     _filler = [bytes(size) for size in range(8, 480, 16) for _ in range(16_384 // (size + 40))]
     gc.freeze()  # a child's collector would otherwise touch, and so copy, every page
 
+    server = _Server(socket.socket(fileno=channel))
     try:
-        _Server(socket.socket(fileno=channel)).loop()
+        server.loop()
     except EOFError:
         pass  # the harness has closed us, or has been killed
     finally:
+        leftovers.signal_all(list(server.inits), signal.SIGKILL)
+        for pid in server.inits:  # not for any child: one that is hidden from /proc cannot be found, and may never end
+            os.waitpid(pid, 0)
         leftovers.kill_descendants()
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                os.wait()
         leftovers.remove(scratch)
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(scratch))  # unless another run is using it
