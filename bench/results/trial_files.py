@@ -61,7 +61,7 @@ class TrialFiles:
         digest, path = files.digest(held, of_file=_named_digest), self._held
         if not self._private and not self._secrets.in_files(held):
             path = self._shared
-            self.blobs.folder = held.rename(self._folder / path)
+            self.blobs.move(self._folder / path)
         self.paths["candidate"], self.digests["candidate"] = path, digest
 
     def put_trace(

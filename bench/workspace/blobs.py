@@ -68,6 +68,10 @@ class Blobs:
         with self.open(digest) as file:
             return file.read()
 
+    def move(self, folder: Path) -> None:
+        with _placing:  # or another store could look for a content in the old place, and keep a second copy
+            self.folder = self.folder.rename(folder)
+
     def _put_whole(self, file: BinaryIO, size: int) -> str:
         partial = self.folder / f".{os.getpid()}-{threading.get_ident()}"
         hashed, left = hashlib.sha256(), size

@@ -2,7 +2,9 @@
 
 import os
 import tarfile
+import threading
 import time
+from pathlib import Path
 from unittest import mock
 
 from bench import agents
@@ -63,6 +65,22 @@ class SharingTest(TempCase):
         for store in stores[2:]:
             store.put(content)
         self.assertEqual([(store.folder / digest).stat().st_nlink for store in stores[2:]], [2, 2])
+
+    def test_a_store_that_is_being_moved_is_shared(self):
+        content, holders, rename = b"x" * 20_000, {}, Path.rename
+        moving, other = Blobs(self.tmp / "a", holders), Blobs(self.tmp / "b", holders)
+        digest, meanwhile = moving.put(content), threading.Thread(target=other.put, args=(content,))
+
+        def slow_rename(old, new):
+            moved = rename(old, new)
+            meanwhile.start()
+            meanwhile.join(0.1)
+            return moved
+
+        with mock.patch.object(Path, "rename", slow_rename):
+            moving.move(self.tmp / "moved")
+        meanwhile.join()
+        self.assertEqual((other.folder / digest).stat().st_nlink, 2)
 
 
 class DigestCacheTest(TempCase):
