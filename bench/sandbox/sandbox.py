@@ -32,7 +32,7 @@ Command = Sequence[str] | Guest
 
 _ANSWER_SECONDS = 30  # seconds for an init to answer; what runs beside it can starve it
 _KILL_SECONDS = 1
-_LAST_WORD = 0.01  # seconds for an init to end by itself
+_EXIT_SECONDS = 0.01  # for an init to end by itself
 _SERVER_START = 10
 _COMPLAINT_BYTES = 1 << 16
 _GUEST_IN_IMAGE = (
@@ -249,7 +249,7 @@ class Sandbox(Closing):
             self.signal_all(signal.SIGCONT)
 
     def stop(self, breach: str | None = None) -> None:
-        """Kill everything inside, and wait until it is dead. The views stay."""
+        """Kill everything inside, and wait until it is dead. Only a pid namespace ensures that. The views stay."""
         with self._lock:
             if self._stopped:
                 return
@@ -261,7 +261,7 @@ class Sandbox(Closing):
             lifeline = self._handles.get("lifeline")
             if lifeline is None:
                 self._kill_from_outside()
-            elif breach or self._spec["cgroup"] or self._spec["store"] or self._last_word(_LAST_WORD) != ALL_DEAD:
+            elif breach or self._spec["cgroup"] or self._spec["store"] or self._last_word(_EXIT_SECONDS) != ALL_DEAD:
                 with contextlib.suppress(ConnectionError):
                     os.write(lifeline, b"!")  # the fork server then kills the init
                 readable(lifeline, None)  # which also waits until the kernel has let go of its cgroup and its store
@@ -343,7 +343,7 @@ class Sandbox(Closing):
     def _kill_from_outside(self) -> None:
         """Without a pid namespace. A process may be hidden from /proc, and then the init waits for it in vain."""
         deadline = time.monotonic() + _KILL_SECONDS
-        while self._last_word(_LAST_WORD) is None:
+        while self._last_word(_EXIT_SECONDS) is None:
             overdue = [self._pid] if time.monotonic() > deadline else []
             leftovers.signal_all([*leftovers.descendants(self._pid), *overdue], signal.SIGKILL)
 
